@@ -1,0 +1,63 @@
+"""Start the back end on one device. Importing this module does not import Keras."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from mnistsearch.errors import InputError, MnistsearchError
+
+#: XLA prefers 256-bit vectors even where the processor has wider ones.
+XLA_FLAGS = "--xla_cpu_prefer_vector_width=512"
+
+
+def configure(device: str = "cpu", threads: int = 1) -> None:
+    """Give this process one GPU (`gpu:N`) or some CPU threads, before Keras is first imported.
+
+    N counts the GPUs that the process could see. A missing one is an error.
+    """
+    kind, _, index = device.partition(":")
+    if device != "cpu" and not (kind == "gpu" and index.isdigit()):
+        raise InputError(f"there is no device {device!r}. Use cpu or gpu:N.")
+    missing = MnistsearchError(
+        f"{device} is missing, or the back end cannot use it. Check nvidia-smi and "
+        "install mnistsearch[gpu], or choose --device cpu."
+    )
+    if "keras" not in sys.modules:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if kind == "cpu":
+            os.environ["JAX_PLATFORMS"], index = "cpu", "-1"
+        elif visible is not None:
+            index = dict(enumerate(visible.split(","))).get(int(index), "-1")
+        os.environ["CUDA_VISIBLE_DEVICES"] = index
+        os.environ["XLA_FLAGS"] = f"{XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
+        for name, value in {
+            "KERAS_BACKEND": "tensorflow",
+            "TF_CPP_MIN_LOG_LEVEL": "3",
+            "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            "TF_NUM_INTRAOP_THREADS": str(threads),
+            "TF_NUM_INTEROP_THREADS": "1",
+            "OMP_NUM_THREADS": str(threads),
+        }.items():
+            os.environ.setdefault(name, value)
+    with _silenced():
+        from mnistsearch.training import backend
+
+        if kind == "gpu" and not backend.on_gpu():
+            raise missing
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Drop what the back end writes to standard error before it reads its log level."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with tempfile.TemporaryFile() as sink:
+            os.dup2(sink.fileno(), 2)
+            yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
