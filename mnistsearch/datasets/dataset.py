@@ -1,11 +1,23 @@
 """The one value that every source of images becomes."""
 
+import hashlib
+import json
+import math
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mnistsearch.datasets.preparation import Preparation, preparation_for
+from mnistsearch.errors import MnistsearchError
 from searchspace import Shape, Task
+
+#: Stored form: this line, a line of JSON, then each split's labels and each split's pixels.
+MAGIC = b"mnistsearch dataset\n"
+VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +38,101 @@ class Dataset:
     train: Split
     validation: Split
     test: Split
+    #: What loading skipped, converted or assumed, a sentence each.
+    notes: tuple[str, ...] = ()
 
     @property
     def task(self) -> Task:
         return Task(Shape(*self.train.images.shape[1:]), len(self.class_names))
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the pixels, labels, splits and class names, whatever files held them."""
+        digest = hashlib.sha256(json.dumps(self._layout()).encode())
+        for array in self._arrays():
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """What `prepare_image` needs to make a file look like the training images."""
+        return preparation_for(self.train.images)
+
+    def summary(self) -> dict[str, Any]:
+        """What was found, as JSON can hold it."""
+        counts = {
+            name: np.bincount(split.labels, minlength=len(self.class_names)).tolist()
+            for name, split in self.splits.items()
+        }
+        commonest = int(np.argmax(counts["train"]))
+        return {
+            "name": self.name,
+            "digest": self.digest,
+            "shape": list(self.task.shape),
+            "class_names": list(self.class_names),
+            "counts": {name: len(split) for name, split in self.splits.items()},
+            "class_counts": counts,
+            "commonest_class": self.class_names[commonest],
+            "commonest_accuracy": counts["validation"][commonest] / len(self.validation),
+            "notes": list(self.notes),
+        }
+
+    def to_bytes(self) -> bytes:
+        """The stored form. It is not compressed, so that `from_bytes` need copy nothing."""
+        header = {"version": VERSION, "name": self.name, "notes": self.notes, **self._layout()}
+        head = MAGIC + json.dumps(header).encode()
+        padding = b" " * (-(len(head) + 1) % 64)  # aligns the labels
+        return b"".join([head, padding, b"\n", *(array.data for array in self._arrays())])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Dataset":
+        """The inverse of `to_bytes`. The arrays are read-only views of `data`."""
+        try:
+            if not data.startswith(MAGIC):
+                raise ValueError("it does not start as a data set does")
+            offset = data.index(b"\n", len(MAGIC)) + 1
+            header = json.loads(data[len(MAGIC) : offset])
+            if header["version"] > VERSION:
+                raise MnistsearchError(
+                    f"the stored data set has format {header['version']}, and this release "
+                    f"reads up to {VERSION}. Upgrade mnistsearch."
+                )
+            ends = np.cumsum(header["counts"])
+            labels = np.frombuffer(data, "<i4", ends[-1], offset)
+            pixels = np.frombuffer(data, np.uint8, offset=offset + labels.nbytes)
+            images = pixels.reshape(len(labels), *header["shape"])
+            train, validation, test = map(
+                Split, np.split(images, ends[:-1]), np.split(labels, ends[:-1])
+            )
+            names, notes = tuple(header["class_names"]), tuple(header["notes"])
+            return cls(header["name"], names, train, validation, test, notes)
+        except (ValueError, KeyError) as error:
+            raise MnistsearchError(
+                f"the stored data set is damaged ({error}). Create the study again."
+            ) from error
+
+    def _layout(self) -> dict[str, Any]:
+        return {
+            "class_names": self.class_names,
+            "shape": self.train.images.shape[1:],
+            "counts": [len(split) for split in self.splits.values()],
+        }
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        splits = self.splits.values()
+        return [np.ascontiguousarray(split.labels, "<i4") for split in splits] + [
+            np.ascontiguousarray(split.images, np.uint8).ravel() for split in splits
+        ]
+
+
+def accuracy_interval(accuracy: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval for an accuracy measured on `count` images."""
+    z = NormalDist().inv_cdf(0.975)
+    centre = count * accuracy + z**2 / 2
+    spread = z * math.sqrt(count * accuracy * (1 - accuracy) + z**2 / 4)
+    low, high = (centre - spread) / (count + z**2), (centre + spread) / (count + z**2)
+    return max(0.0, min(low, accuracy)), min(1.0, max(high, accuracy))
