@@ -1,0 +1,3 @@
+from mnistsearch.cli import main
+
+main()

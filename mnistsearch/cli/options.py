@@ -1,0 +1,160 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from mnistsearch.cli.output import say
+from searchspace import FAMILIES
+from searchspace.recipe import CHOICES
+
+if TYPE_CHECKING:
+    from mnistsearch.store import Study
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Accuracy(click.ParamType):
+    """0.99, 99 or 99%, as a fraction."""
+
+    name = "accuracy"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        text = str(value).strip()
+        try:
+            number = float(text.removesuffix("%"))
+        except ValueError:
+            number = -1
+        if not 0 <= number <= 100:
+            self.fail(f"{text!r} is not an accuracy. Write it like 0.99, 99 or 99%.", param, ctx)
+        return round(number / 100, 12) if number > 1 or text.endswith("%") else number
+
+
+ACCURACY = Accuracy()
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def output_format(*more: str) -> Callable[[F], F]:
+    """`--format table|json`, passed as `form`."""
+    forms = click.Choice(["table", "json", *more], case_sensitive=False)
+    return click.option("--format", "form", type=forms, default="table", help="How to print.")
+
+
+def open_study(name: str | None, storage: str | None) -> "Study":
+    """The named study, or the newest, saying which that is."""
+    from mnistsearch.store import Store
+
+    study = Store(storage, create=False).study(name)
+    if name is None:
+        say(f"Study {study.name} (the newest)")
+    return study
+
+
+name = click.argument("name", required=False)
+storage = click.option(
+    "--storage",
+    metavar="URL",
+    help="A Postgres or SQLite URL. [default: $MNISTSEARCH_STORAGE, else .mnistsearch/]",
+)
+min_accuracy = click.option(
+    "--min-accuracy", type=ACCURACY, help="At least this accurate on validation: 0.99, 99 or 99%."
+)
+max_params = click.option(
+    "--max-params", type=click.IntRange(min=1), metavar="N", help="At most this many parameters."
+)
+family = click.option(
+    "--family", type=click.Choice(FAMILIES, case_sensitive=False), help="This family's front alone."
+)
+images = together(
+    click.option("--image-size", metavar="N|HxW", help="Resize the images."),
+    click.option(
+        "--grey", "--gray", is_flag=True, default=None, help="Convert the images to grey."
+    ),
+)
+dataset = together(
+    click.option("--dataset", metavar="NAME|PATH", help="The images. [default: mnist]"), images
+)
+limits = together(
+    click.option("--trials", type=int, metavar="N", help="How many candidates to try."),
+    click.option("--minutes", type=float, metavar="M", help="How long to train for, in all."),
+)
+device = click.option(
+    "--device",
+    default="auto",
+    metavar="auto|cpu|gpu|gpu:N",
+    help="Where to train; gpu:0,2 names several. [default: all GPUs, else the CPU]",
+)
+processes = together(
+    click.option(
+        "--workers",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Training processes. [default: one a GPU or core]",
+    ),
+    device,
+)
+settings = together(
+    click.option("--budget", type=int, metavar="N", help="The most parameters a model may have."),
+    dataset,
+    limits,
+    click.option("--seed", type=int, metavar="S", help="Seeds sampling and training. [default: 0]"),
+    click.option("--name", help="The study's name. [default: DATASET-BUDGET]"),
+    click.option(
+        "--family",
+        "families",
+        type=click.Choice(FAMILIES, case_sensitive=False),
+        multiple=True,
+        callback=lambda _context, _option, value: value or None,
+        help="A family to search; repeat it to compare several. [default: conv]",
+    ),
+    click.option("--min-params", type=int, metavar="N", help="The smallest size to sample."),
+    click.option("--max-macs", type=int, metavar="N", help="The most multiply-adds an image."),
+    click.option("--max-ram", type=int, metavar="BYTES", help="The most RAM for the C form."),
+    click.option("--max-epochs", type=int, metavar="E", help="The longest run a candidate earns."),
+    click.option(
+        "--sampler", metavar="tpe|random", help="How to choose candidates. [default: tpe]"
+    ),
+    click.option(
+        "--shapes/--no-shapes", default=None, help="Start from known good shapes. [default: on]"
+    ),
+    click.option(
+        "--file", type=click.Path(path_type=Path), help="A study file; options override it."
+    ),
+)
+
+_RECIPE: dict[str, tuple[Any, str]] = {
+    "epochs": (int, "Passes over the training images."),
+    "batch": (int, "Images a step."),
+    "optimizer": (str, "|".join(CHOICES["optimizer"])),
+    "rate": (float, "The peak learning rate."),
+    "decay": (float, "Weight decay."),
+    "schedule": (str, "|".join(CHOICES["schedule"])),
+    "patience": (int, "Idle epochs before the plateau schedule halves the rate."),
+    "stop_after": (int, "Stop after this many idle epochs."),
+    "init": (str, "|".join(CHOICES["init"])),
+    "shift": (float, "The largest random shift, in pixels."),
+    "turn": (float, "The largest random turn, in degrees."),
+    "zoom": (float, "The largest random zoom, as a fraction."),
+    "shear": (float, "The largest random shear, as a fraction."),
+    "teacher": (str, "The architecture of a teacher to distil from."),
+    "temperature": (float, "How much to soften the teacher's answers."),
+    "distill": (float, "The teacher's share of the loss."),
+}
+recipe = together(
+    *(
+        click.option(f"--{key.replace('_', '-')}", type=kind, help=text)
+        for key, (kind, text) in _RECIPE.items()
+    )
+)
