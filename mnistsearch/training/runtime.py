@@ -2,14 +2,20 @@
 
 import contextlib
 import os
+import resource
 import sys
 import tempfile
 from collections.abc import Iterator
 
 from mnistsearch.errors import InputError, MnistsearchError
 
-#: XLA prefers 256-bit vectors even where the processor has wider ones.
-XLA_FLAGS = "--xla_cpu_prefer_vector_width=512"
+#: Use the widest vectors there are, and do not unroll the loop over the batch, which would
+#: leave a strided outer loop to be vectorised. That also compiles sooner.
+XLA_FLAGS = (
+    "--xla_cpu_prefer_vector_width=512 --xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_llvm_disable_expensive_passes=true "
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
+)
 
 
 def configure(device: str = "cpu", threads: int = 1) -> None:
@@ -49,6 +55,12 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
             raise missing
 
 
+def peak_memory() -> int:
+    """The most bytes that this process has held."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
+
+
 @contextlib.contextmanager
 def _silenced() -> Iterator[None]:
     """Drop what the back end writes to standard error before it reads its log level."""
@@ -61,3 +73,9 @@ def _silenced() -> Iterator[None]:
     finally:
         os.dup2(original, 2)
         os.close(original)
+
+
+def start() -> None:
+    """Import the back end quietly on one CPU thread, unless it is there already."""
+    if "keras" not in sys.modules:
+        configure()

@@ -1,0 +1,98 @@
+"""All that differs between TensorFlow and JAX: compiling, differentiating and looping."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from mnistsearch.errors import InputError
+
+Tensor = Any
+Function = Callable[..., Any]
+
+if keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
+    from tensorflow.compiler.tf2xla.python import xla
+
+    tf.get_logger().setLevel("ERROR")
+    OutOfMemory: Any = (MemoryError, tf.errors.ResourceExhaustedError)
+
+    def compiled(function: Function) -> Function:
+        return tf.function(function, jit_compile=True, autograph=False)
+
+    def gradients(function: Function, inputs: Any) -> tuple[Any, Any]:
+        """The gradients of a function that returns a loss and extras, and those extras."""
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            loss, extras = function(inputs)
+        return tape.gradient(loss, inputs, unconnected_gradients="zero"), extras
+
+    def repeat(count: Any, body: Function, state: Any) -> Any:
+        """Apply `body(index, state)` a number of times."""
+
+        def step(index: Tensor, state: Any) -> tuple[Tensor, Any]:
+            return index + 1, body(index, state)
+
+        return tf.while_loop(lambda index, _: index < count, step, (0, state))[1]
+
+    def section(x: Tensor, starts: tuple[int, ...], stops: tuple[int, ...], steps: Any) -> Tensor:
+        """A strided slice, which traces several times sooner than Python's syntax for it."""
+        return tf.raw_ops.StridedSlice(input=x, begin=starts, end=stops, strides=steps)
+
+    def row(x: Tensor, index: Tensor) -> Tensor:
+        start = tf.stack([index, *[0] * (len(x.shape) - 1)])
+        return tf.reshape(xla.dynamic_slice(x, start, (1, *x.shape[1:])), x.shape[1:])
+
+    def with_row(x: Tensor, index: Tensor, value: Tensor) -> Tensor:
+        start = tf.stack([index, *[0] * len(value.shape)])
+        return xla.dynamic_update_slice(x, value[None], start)
+
+    def on_gpu() -> bool:
+        return bool(tf.config.list_physical_devices("GPU"))
+
+elif keras.backend.backend() == "jax":
+    import jax
+
+    OutOfMemory = MemoryError
+    compiled = jax.jit
+    section = jax.lax.slice
+
+    def gradients(function: Function, inputs: Any) -> tuple[Any, Any]:
+        return jax.grad(function, has_aux=True)(inputs)
+
+    def repeat(count: Any, body: Function, state: Any) -> Any:
+        return jax.lax.fori_loop(0, count, body, state)
+
+    def row(x: Tensor, index: Tensor) -> Tensor:
+        return jax.lax.dynamic_index_in_dim(x, index, keepdims=False)
+
+    def with_row(x: Tensor, index: Tensor, value: Tensor) -> Tensor:
+        return jax.lax.dynamic_update_index_in_dim(x, value, index, 0)
+
+    def on_gpu() -> bool:
+        return bool(jax.default_backend() == "gpu")
+
+else:
+    raise InputError(
+        f"cannot train on Keras's {keras.backend.backend()} back end. "
+        "Set KERAS_BACKEND to tensorflow or jax."
+    )
+
+
+def with_gradient(forward: Function, backward: Function, *inputs: Tensor) -> Tensor:
+    """Call `forward(*inputs) -> (output, saved)`, with `backward(saved, upstream)` as gradient."""
+    if keras.backend.backend() == "jax":
+        function = jax.custom_vjp(lambda *inputs: forward(*inputs)[0])
+        function.defvjp(forward, lambda saved, upstream: tuple(backward(saved, upstream)))
+        return function(*inputs)
+
+    @tf.custom_gradient
+    def differentiable(*inputs: Tensor) -> tuple[Tensor, Function]:
+        output, saved = forward(*inputs)
+        return output, lambda upstream: backward(saved, upstream)
+
+    return differentiable(*inputs)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, OutOfMemory) or "RESOURCE_EXHAUSTED" in str(error)

@@ -1,0 +1,106 @@
+"""Runs of batches, gathered and augmented on the device from the images' bytes.
+
+None of this depends on the architecture, so it compiles once for a whole search.
+"""
+
+import functools
+import math
+
+import numpy as np
+from keras import ops
+
+from mnistsearch.datasets.dataset import Split
+from mnistsearch.training import backend
+from mnistsearch.training.backend import Tensor
+from mnistsearch.training.kernels import total
+from searchspace import Recipe
+
+#: A run of batches stays within this many steps, and about this many pixel values.
+RUN_STEPS = 40
+RUN_VALUES = 2**21
+#: This many images of a batch share one random warp, so that a warp moves whole vectors.
+LANES = 16
+
+
+class Batches:
+    def __init__(self, split: Split, batch: int):
+        self.count = len(split)
+        self.batch = min(batch, self.count)
+        self.shape = split.images.shape[1:]
+        self.labels = split.labels
+        self.images = _on_device(split)
+        self.steps_per_epoch = self.count // self.batch
+        longest = max(1, min(RUN_STEPS, RUN_VALUES // (self.batch * math.prod(self.shape))))
+        self.run_steps = math.ceil(self.steps_per_epoch / math.ceil(self.steps_per_epoch / longest))
+        self.groups = self.batch // math.gcd(self.batch, LANES)
+        self._gather = backend.compiled(self._gathered)
+        self._warp = backend.compiled(self._warped)
+
+    def epoch(self, rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
+        """For each run of a shuffled epoch, its rows as (steps, batch) and how many steps count."""
+        steps, run = self.steps_per_epoch, self.run_steps
+        order = rng.permutation(self.count).astype("int32")
+        runs = np.resize(order, (math.ceil(steps / run), run, self.batch))
+        return [(rows, min(run, steps - index * run)) for index, rows in enumerate(runs)]
+
+    def pixels(self, rows: np.ndarray, recipe: Recipe | None, rng: np.random.Generator) -> Tensor:
+        """Floats as (steps, channels, height, width, batch), augmented if a recipe says so."""
+        pixels = self._gather(self.images, rows)
+        if recipe and recipe.augments:
+            return self._warp(pixels, random_warps(recipe, (len(rows), self.groups), rng))
+        return pixels
+
+    def _gathered(self, images: Tensor, rows: Tensor) -> Tensor:
+        height, width, channels = self.shape
+        chosen = ops.transpose(ops.take(images, rows, axis=0), (0, 2, 1))
+        chosen = ops.reshape(chosen, (-1, channels, height, width, self.batch))
+        return ops.cast(chosen, "float32") * (1 / 255)
+
+    def _warped(self, pixels: Tensor, warps: Tensor) -> Tensor:
+        """Bilinear sampling; beyond the edge, the edge goes on."""
+        steps, channels, height, width, batch = pixels.shape
+        y, x = np.meshgrid(_centred(height), _centred(width), indexing="ij")
+        sides = []
+        for axis, length in enumerate((height, width)):
+            a, b, c = (warps[:, None, None, None, :, axis, term] for term in range(3))
+            at = a * y[..., None] + b * x[..., None] + c + (length - 1) / 2
+            at = ops.clip(at, 0.0, length - 1.0)
+            low = ops.floor(at)
+            index = ops.cast(low, "int32")
+            sides.append([(index, 1 - (at - low)), (ops.minimum(index + 1, length - 1), at - low)])
+        planes = np.arange(steps * channels, dtype="int32").reshape(steps, channels, 1, 1, 1)
+        lanes = ops.reshape(pixels, (-1, batch // self.groups))
+        group = np.arange(self.groups, dtype="int32")
+        warped = total(
+            ops.take(lanes, ((planes * height + row) * width + column) * self.groups + group, 0)
+            * (down * across)[..., None]
+            for row, down in sides[0]
+            for column, across in sides[1]
+        )
+        return ops.reshape(warped, pixels.shape)
+
+
+def random_warps(recipe: Recipe, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """2x3 matrices from a pixel's (row, column, 1), counted from the centre, to its source."""
+    turn, zoom, shear, down, across = rng.uniform(-1, 1, (5, *shape))
+    cos, sin = np.cos(np.radians(recipe.turn * turn)), np.sin(np.radians(recipe.turn * turn))
+    scale, shear = 1 + recipe.zoom * zoom, recipe.shear * shear
+    terms = (
+        *(scale * cos, scale * sin, recipe.shift * down),
+        *(scale * (shear * cos - sin), scale * (shear * sin + cos), recipe.shift * across),
+    )
+    return np.stack(terms, axis=-1).reshape(*shape, 2, 3).astype("float32")
+
+
+@functools.lru_cache(maxsize=4)
+def batches_of(split: Split, batch: int) -> Batches:
+    return Batches(split, batch)
+
+
+@functools.lru_cache(maxsize=1)
+def _on_device(split: Split) -> Tensor:
+    return ops.convert_to_tensor(split.images.transpose(0, 3, 1, 2).reshape(len(split), -1))
+
+
+def _centred(length: int) -> np.ndarray:
+    return np.arange(length, dtype="float32") - np.float32((length - 1) / 2)

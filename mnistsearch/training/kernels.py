@@ -1,0 +1,247 @@
+"""Convolution, pooling and normalisation on (channel, height, width, batch) tensors.
+
+With the batch last, every vector lane holds another image, so a network of eight channels keeps
+the processor as busy as a wide one. The gradients are written out because the automatic ones
+turn each shifted slice into a padded copy.
+"""
+
+import functools
+import operator
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from keras import ops
+
+from mnistsearch.training.backend import Tensor, section, with_gradient
+from searchspace.layers import Window
+
+
+def total(terms: Iterable[Tensor]) -> Tensor:
+    return functools.reduce(operator.add, terms)
+
+
+def flat(x: Tensor) -> Tensor:
+    return ops.reshape(x, (x.shape[0], -1))
+
+
+def mix(x: Tensor, kernel: Tensor) -> Tensor:
+    """A dense layer along the first axis; `kernel` is (inputs, outputs)."""
+    return ops.reshape(ops.transpose(kernel) @ flat(x), (-1, *x.shape[1:]))
+
+
+def convolve(x: Tensor, kernel: Tensor, window: Window, *, first: bool) -> Tensor:
+    """`kernel` is (taps x inputs, outputs). The `first` layer passes no gradient back."""
+    if window.kernel == window.stride == 1:
+        return mix(x, kernel)
+    size = [window.length(length) for length in x.shape[1:3]]
+    if first:
+        return mix(_patches(_padded(x, window), window, size), kernel)
+    shape = x.shape
+
+    def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        patches = _patches(_padded(x, window), window, size)
+        return mix(patches, kernel), (patches, kernel)
+
+    def backward(saved: tuple[Tensor, Tensor], upstream: Tensor) -> tuple[Tensor, Tensor]:
+        patches, kernel = saved
+        turned = ops.flip(ops.reshape(kernel, (window.kernel**2, shape[0], -1)), 0)
+        turned = ops.reshape(ops.transpose(turned, (0, 2, 1)), (-1, shape[0]))
+        spread = _patches(_spread(upstream, window, shape), replace(window, stride=1), shape[1:3])
+        return mix(spread, turned), flat(patches) @ ops.transpose(flat(upstream))
+
+    return with_gradient(forward, backward, x, kernel)
+
+
+def depthwise(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
+    """`kernel` is (taps, channels)."""
+    shape, side, gap, stride = x.shape, window.kernel, window.dilation, window.stride
+    size = [window.length(length) for length in shape[1:3]]
+
+    def shifted_sum(x: Tensor, taps: list[Tensor], size: Iterable[int], stride: int) -> Tensor:
+        offsets = gap * np.array(list(np.ndindex(side, side)))
+        return total(_view(x, at, size, stride) * tap for at, tap in zip(offsets, taps, strict=True))
+
+    def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, tuple[Tensor, list[Tensor]]]:
+        x, taps = _padded(x, window), _taps(kernel)
+        return shifted_sum(x, taps, size, stride), (x, taps)
+
+    def backward(saved: tuple[Tensor, list[Tensor]], upstream: Tensor) -> tuple[Tensor, Tensor]:
+        x, taps = saved
+        # Summing along the image's width first leaves a third of the numbers to reduce.
+        columns = ops.split(upstream, size[1], axis=2) if size[1] > 1 else [upstream]
+        rows = [
+            total(
+                _view(x, (row * gap, at * stride), (size[0], side), (stride, gap)) * column
+                for at, column in enumerate(columns)
+            )
+            for row in range(side)
+        ]
+        sums = ops.sum(ops.sum(ops.stack(rows), axis=2), axis=-1)
+        return (
+            shifted_sum(_spread(upstream, window, shape), taps[::-1], shape[1:3], 1),
+            ops.reshape(ops.transpose(sums, (0, 2, 1)), (side * side, -1)),
+        )
+
+    return with_gradient(forward, backward, x, kernel)
+
+
+def pooled_stem(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
+    """A first convolution of stride and dilation one, with the 2x2 max-pool after it.
+
+    The full-size output is never stored: each pooled value comes from one patch, a pixel larger
+    than the kernel, as the largest of four placements.
+    """
+    side, channels, width = window.kernel, x.shape[0], kernel.shape[1]
+    size = [window.length(length) // 2 for length in x.shape[1:3]]
+    x = _padded(x, window)
+    larger = replace(window, kernel=side + 1, stride=2)
+    # placed[corner] scatters the kernel's rows to the rows of the larger patch.
+    rows = np.eye((side + 1) ** 2 * channels, dtype="float32")
+    rows = rows.reshape(side + 1, side + 1, channels, -1)
+    placed = np.stack([rows[i : i + side, j : j + side] for i, j in np.ndindex(2, 2)])
+    placed = placed.reshape(4, kernel.shape[0], -1)
+
+    def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
+        patches = _patches(x, larger, size)
+        if kernel.shape[0] <= 9:
+            views = ops.split(patches, patches.shape[0]) if channels > 1 else None
+            views = views or [_view(x, at, size, 2) for at in np.ndindex(side + 1, side + 1)]
+            taps = _taps(kernel)
+            corners = [
+                total(views[row] * tap for row, tap in zip(corner.argmax(1), taps, strict=True))
+                for corner in placed
+            ]
+        else:
+            wide = ops.einsum("ktp,to->pko", placed, kernel)
+            corners = ops.split(mix(patches, ops.reshape(wide, (-1, 4 * width))), 4)
+        top = _tagged_maximum(corners)
+        return top, (x, patches, top)
+
+    def backward(saved: tuple[Tensor, Tensor, Tensor], upstream: Tensor) -> tuple[Tensor, Tensor]:
+        x, patches, top = saved
+        corners = np.arange(4, dtype="int32").reshape(4, 1, 1)
+        shares = ops.where(ops.equal(_tag(flat(top), 4)[None], corners), flat(upstream)[None], 0.0)
+        sums = ops.reshape(shares, (4 * width, -1)) @ ops.transpose(flat(patches))
+        return ops.zeros_like(x), ops.einsum("ktp,kop->to", placed, ops.reshape(sums, (4, width, -1)))
+
+    return with_gradient(forward, backward, x, kernel)
+
+
+def max_pool(x: Tensor, side: int) -> Tensor:
+    channels, height, width, batch = x.shape
+    size = height // side, width // side
+
+    def forward(x: Tensor) -> tuple[Tensor, Tensor]:
+        top = _tagged_maximum([_view(x, at, size, side) for at in np.ndindex(side, side)])
+        return top, top
+
+    def backward(top: Tensor, upstream: Tensor) -> tuple[Tensor]:
+        apart = channels, size[0], 1, size[1], 1, batch
+        places = np.arange(side * side, dtype="int32").reshape(1, 1, side, 1, side, 1)
+        won = ops.equal(ops.reshape(_tag(top, side * side), apart), places)
+        shares = ops.where(won, ops.reshape(upstream, apart), 0.0)
+        shares = ops.reshape(shares, (channels, size[0] * side, size[1] * side, batch))
+        return (_pad(shares, (0, height % side), (0, width % side)),)
+
+    return with_gradient(forward, backward, x)
+
+
+def average_pool(x: Tensor, side: int) -> Tensor:
+    channels, height, width, batch = x.shape
+    x = _view(x, (0, 0), (height - height % side, width - width % side), 1)
+    x = ops.reshape(x, (channels, height // side, side, width // side, side, batch))
+    return total(ops.unstack(total(ops.unstack(x, axis=2)), axis=3)) / side**2
+
+
+def normalise(x: Tensor, gain: Tensor, shift: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Batch normalisation, and the mean and mean square of each channel as two rows."""
+    rows = flat(x)
+    count = rows.shape[1]
+    mean = ops.sum(rows, axis=1, keepdims=True) / count
+    square = ops.sum(rows * rows, axis=1, keepdims=True) / count
+    moments = ops.stop_gradient(ops.stack([mean, square]))
+
+    def forward(rows: Tensor, gain: Tensor, shift: Tensor, moments: Tensor) -> tuple[Tensor, ...]:
+        mean, square = ops.unstack(moments)
+        inverse = ops.rsqrt(ops.maximum(square - mean * mean, 0.0) + epsilon)
+        scale = gain * inverse
+        return rows * scale + (shift - mean * scale), (rows, mean, inverse, scale)
+
+    def backward(saved: tuple[Tensor, ...], upstream: Tensor) -> tuple[Tensor, ...]:
+        rows, mean, inverse, scale = saved
+        by_shift = ops.sum(upstream, axis=1, keepdims=True)
+        by_gain = (ops.sum(upstream * rows, axis=1, keepdims=True) - mean * by_shift) * inverse
+        slope = by_gain * inverse / count
+        by_rows = (upstream - rows * slope + (mean * slope - by_shift / count)) * scale
+        return by_rows, by_gain, by_shift, ops.zeros((2, *mean.shape))
+
+    return ops.reshape(with_gradient(forward, backward, rows, gain, shift, moments), x.shape), moments
+
+
+def _view(x: Tensor, start: Iterable[int], size: Iterable[int], stride: int | tuple[int, int]) -> Tensor:
+    """A strided window of the two image axes."""
+    (top, left), (height, width) = map(int, start), size
+    down, across = (stride, stride) if isinstance(stride, int) else stride
+    stops = x.shape[0], top + (height - 1) * down + 1, left + (width - 1) * across + 1, x.shape[3]
+    return section(x, (0, top, left, 0), stops, (1, down, across, 1))
+
+
+def _taps(kernel: Tensor) -> list[Tensor]:
+    return list(ops.unstack(ops.reshape(kernel, (*kernel.shape, 1, 1, 1))))
+
+
+def _pad(x: Tensor, rows: tuple[int, int], columns: tuple[int, int]) -> Tensor:
+    return ops.pad(x, [(0, 0), rows, columns, (0, 0)]) if any((*rows, *columns)) else x
+
+
+def _padded(x: Tensor, window: Window) -> Tensor:
+    return _pad(x, window.padding(x.shape[1]), window.padding(x.shape[2]))
+
+
+def _spread(upstream: Tensor, window: Window, shape: tuple[int, ...]) -> Tensor:
+    """An output's gradient, laid out so that the flipped kernel turns it into the input's."""
+    channels, height, width, batch = upstream.shape
+    if (stride := window.stride) > 1:
+        upstream = ops.reshape(upstream, (channels, height, 1, width, 1, batch))
+        gaps = 0, stride - 1
+        upstream = ops.pad(upstream, [(0, 0), (0, 0), gaps, (0, 0), gaps, (0, 0)])
+        upstream = ops.reshape(upstream, (channels, height * stride, width * stride, batch))
+    pads = []
+    for length, spread in zip(shape[1:3], upstream.shape[1:3], strict=True):
+        before = window.padding(length)[0]
+        pads.append((window.span - 1 - before, max(length + before - spread, 0)))
+    return _pad(upstream, *pads)
+
+
+def _patches(x: Tensor, window: Window, size: Iterable[int]) -> Tensor:
+    """Each position's inputs along the first axis, in the order of a Keras kernel's rows."""
+    channels, height, width, batch = x.shape
+    side, size = window.kernel, tuple(size)
+    i, j, channel, y, z = np.ix_(*map(np.arange, (side, side, channels, *size)))
+    down = y * window.stride + i * window.dilation
+    across = z * window.stride + j * window.dilation
+    index = ((channel * height + down) * width + across).reshape(-1, *size).astype("int32")
+    return ops.take(ops.reshape(x, (-1, batch)), index, axis=0)
+
+
+def _tagged_maximum(values: list[Tensor]) -> Tensor:
+    """The largest value, with its place in the list in the lowest bits of the float.
+
+    One pass then yields both the pooled value and where its gradient goes, and ties, which a
+    blank background is full of, have exactly one winner.
+    """
+    mask = np.int32(~_mask(len(values)))
+    tagged = (
+        ops.view((ops.view(value, "int32") & mask) | np.int32(place), "float32")
+        for place, value in enumerate(values)
+    )
+    return functools.reduce(ops.maximum, tagged)
+
+
+def _tag(top: Tensor, places: int) -> Tensor:
+    return ops.view(top, "int32") & np.int32(_mask(places))
+
+
+def _mask(places: int) -> int:
+    return (1 << (places - 1).bit_length()) - 1

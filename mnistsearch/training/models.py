@@ -1,0 +1,42 @@
+"""Delivered models: to and from bytes, and scored on images."""
+
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from mnistsearch.datasets.dataset import Split
+
+#: Images are scored in slices of about this many pixel values, to bound the memory.
+SLICE_VALUES = 400_000
+
+
+def save(model: keras.Model) -> bytes:
+    """The contents of a `.keras` file."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.keras")
+        model.save(path)
+        return path.read_bytes()
+
+
+def load(saved: bytes) -> keras.Model:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.keras")
+        path.write_bytes(saved)
+        return keras.saving.load_model(path, compile=False)
+
+
+def logits(model: keras.Model, images: np.ndarray) -> np.ndarray:
+    """(count, classes) for bytes of (count, height, width, channels)."""
+    count = max(1, SLICE_VALUES // images[0].size)
+    slices = (images[start : start + count] for start in range(0, len(images), count))
+    return np.concatenate([model(part.astype("float32") / 255, training=False) for part in slices])
+
+
+def score(model: keras.Model, split: Split) -> tuple[float, float]:
+    """Accuracy and cross-entropy."""
+    answers = logits(model, split.images).astype("float64")
+    answers -= answers.max(axis=1, keepdims=True)
+    losses = np.log(np.exp(answers).sum(axis=1)) - answers[np.arange(len(split)), split.labels]
+    return float(np.mean(answers.argmax(axis=1) == split.labels)), float(losses.mean())

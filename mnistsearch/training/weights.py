@@ -1,0 +1,140 @@
+"""A network's trainable weights: their shapes, their first values, and their delivery."""
+
+import math
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from keras import ops
+
+from mnistsearch.training import stock
+from mnistsearch.training.backend import Tensor
+from searchspace import Architecture, Task
+from searchspace import layers as spec
+
+#: Weights up to this size share one vector, so that one operation updates them all.
+PACKED = 4096
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A matrix of (inputs, outputs), or a column of one number for each channel."""
+
+    name: str
+    shape: tuple[int, int]
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.name.endswith(("kernel", "depthwise", "embeddings"))
+
+
+class Layout:
+    """The stock model's weights, plus those of the normalisations that delivery folds away."""
+
+    def __init__(self, architecture: Architecture, task: Task):
+        self.architecture, self.task = architecture, task
+        self.blocks = architecture.blocks(task)
+        weights = [
+            Weight(name, _matrix_shape(name, variable))
+            for name, variable in _named(stock.build(architecture, task)).items()
+            if variable.trainable
+        ]
+        for index, (step, _) in enumerate(self.blocks):
+            names = ["gain"] if architecture.norm_of(step.layer) == "before" else []
+            if architecture.norm == "before" and isinstance(step.layer, spec.GlobalPool | spec.Grid):
+                # This one folds into the next dense layer.
+                names = ["head/gain", "head/shift"]
+            weights += [Weight(f"block{index}_{name}", (step.output.channels, 1)) for name in names]
+        self.packed = [weight for weight in weights if weight.size <= PACKED]
+        self.alone = [weight for weight in weights if weight.size > PACKED]
+        #: The gains of the batch normalisations, in the order in which their moments are kept.
+        kept = {f"block{i}_norm/gamma" for i, b in enumerate(self.blocks) if self._kept(b[0].layer)}
+        self.norms = [w for w in weights if w.name.endswith("gain") or w.name in kept]
+
+    def _kept(self, layer: spec.Layer) -> bool:
+        return self.architecture.norm_of(layer) == "after"
+
+    def initial(self, init: str, rng: np.random.Generator) -> list[np.ndarray]:
+        """The packed vector, then each large weight."""
+        packed = [self._draw(weight, init, rng).ravel() for weight in self.packed]
+        groups = [np.concatenate(packed or [np.zeros(1)])]
+        groups += [self._draw(weight, init, rng) for weight in self.alone]
+        return [group.astype("float32") for group in groups]
+
+    def unpack(self, groups: list[Tensor]) -> dict[str, Tensor]:
+        named = {w.name: group for w, group in zip(self.alone, groups[1:], strict=True)}
+        library = np if isinstance(groups[0], np.ndarray) else ops
+        ends = np.cumsum([weight.size for weight in self.packed])[:-1].tolist()
+        for weight, part in zip(self.packed, library.split(groups[0], ends), strict=False):
+            named[weight.name] = library.reshape(part, weight.shape)
+        return named
+
+    def deliver(self, groups: list[np.ndarray], moments: np.ndarray, model: keras.Model) -> None:
+        """Write the weights into a stock model. `moments` holds means, then mean squares."""
+        values = {name: value.astype("float64") for name, value in self.unpack(groups).items()}
+        ends = np.cumsum([norm.size for norm in self.norms])[:-1]
+        parts = list(zip(self.norms, np.split(moments, ends, axis=1), strict=False))
+        # Backwards, so that a head's normalisation folds into a dense layer that is final.
+        for norm, (mean, square) in reversed(parts):
+            variance = np.maximum(square - mean**2, 0)
+            block, _, role = norm.name.partition("_")
+            gain = values[norm.name][:, 0] / np.sqrt(variance + stock.EPSILON)
+            if role == "norm/gamma":
+                values[f"{block}_norm/moving_mean"] = mean
+                values[f"{block}_norm/moving_variance"] = variance
+            elif role == "gain":
+                values[f"{block}_kernel"] *= np.abs(gain)
+                values[f"{block}_bias"] -= (mean * np.abs(gain))[:, None]
+            else:
+                dense = [isinstance(step.layer, spec.Dense) for step, _ in self.blocks].index(True)
+                shift = values[f"{block}_head/shift"][:, 0] - mean * gain
+                values[f"block{dense}_bias"] += (shift @ values[f"block{dense}_kernel"])[:, None]
+                values[f"block{dense}_kernel"] *= gain[:, None]
+        for name, variable in _named(model).items():
+            variable.assign(values[name].reshape(variable.shape).astype("float32"))
+
+    def _draw(self, weight: Weight, init: str, rng: np.random.Generator) -> np.ndarray:
+        rows, columns = weight.shape
+        if weight.name.endswith("embeddings"):
+            return rng.normal(0, 0.1, weight.shape)
+        if weight.name.endswith("recurrent_kernel"):
+            return np.linalg.qr(rng.normal(size=(columns, rows)))[0].T
+        if weight.is_matrix:
+            variance = {"lecun": 1 / rows, "he": 2 / rows, "glorot": 2 / (rows + columns)}[init]
+            return rng.normal(0, math.sqrt(variance), weight.shape)
+        values = np.full(weight.shape, float(weight.name.endswith(("gain", "gamma"))))
+        layer = self.blocks[int(weight.name.partition("_")[0].removeprefix("block"))][0].layer
+        if isinstance(layer, spec.Lstm):
+            values[layer.width : 2 * layer.width] = 1  # it starts out remembering
+        return values
+
+
+def _named(model: keras.Model) -> dict[str, keras.Variable]:
+    """Variables by block and role, the same for each stock form that a layer can take."""
+    named = {}
+    for layer in model.layers:
+        block, _, part = layer.name.partition("_")
+        for variable in layer.weights:
+            if part == "depthwise" or variable.name == "depthwise_kernel":
+                role = "depthwise"
+            elif part in ("conv", "sep", "pointwise", "dw", "dense", "logits", "lstm", "gru"):
+                role = variable.name.removeprefix("pointwise_")
+            else:
+                role = part + variable.path.partition(layer.name)[2]
+            named[f"{block}_{role}"] = variable
+    return named
+
+
+def _matrix_shape(name: str, variable: keras.Variable) -> tuple[int, int]:
+    shape, size = variable.shape, math.prod(variable.shape)
+    if not Weight(name, (0, 0)).is_matrix:
+        return size, 1
+    if name.endswith(("query/kernel", "key/kernel", "value/kernel")):
+        return shape[0], size // shape[0]
+    if name.endswith("depthwise") or "_dw/" in variable.path:
+        return size // shape[2], shape[2]
+    return size // shape[-1], shape[-1]

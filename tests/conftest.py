@@ -1,0 +1,1 @@
+from postgres import postgres, postgres_url  # noqa: F401
