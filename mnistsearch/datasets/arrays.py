@@ -1,86 +1,43 @@
 """Arrays of any usual layout and type, to bytes at the size to train at."""
 
-import re
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from math import isqrt
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mnistsearch.datasets.found import counted
-from mnistsearch.datasets.images import Size, fitted
-from mnistsearch.datasets.limits import MAX_SIDE, check_pixels
+from mnistsearch.datasets.images import Size, fitted, is_grey
+from mnistsearch.datasets.limits import check_pixels
+from mnistsearch.datasets.sizes import Conversion
 from mnistsearch.errors import InputError
 
-#: Images with a longer side than the first are shrunk to the second, unless a size is asked for.
-LARGEST_KEPT, PHOTO_SIDE = 128, 64
-#: The ranges that pixels come in. Data takes the first that holds all its values.
-RANGES = [(0, 1), (0, 255), (-1, 1), (0, 65535)]
+#: Black, white, and how far past them a pixel may be, as after resampling. The first to fit wins.
+RANGES = [(0, 1, 0.1), (0, 255, 0.5), (-1, 1, 0.1), (0, 65535, 0.5)]
 
 
-@dataclass(frozen=True)
-class Conversion:
-    """What the user asked for."""
-
-    size: Size | None = None
-    grey: bool = False
-
-    def size_for(self, sizes: Counter[Size], notes: list[str]) -> Size:
-        """The size to train images of these sizes at."""
-        size, advice = self.size, ""
-        if size is None:
-            size, advice = _middle(sizes), " Choose another size with --image-size."
-            if max(size) > LARGEST_KEPT:
-                size = Size(*(max(1, round(side * PHOTO_SIDE / max(size))) for side in size))
-        others = [other for other in sizes if other != size]
-        if others:
-            count = counted(sizes.total() - sizes[size], "image")
-            before = others[0] if len(others) == 1 else f"{len(others):,} sizes"
-            notes.append(f"Resized {count} from {before} to {size}.{advice}")
-        return size
-
-
-def parse_size(size: int | str | Sequence[int]) -> Size:
-    """A side, a height and a width, or either as text: 32, (24, 32), "32" or "24x32"."""
-    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
-    match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:[xX,\u00d7]\s*([0-9]{1,9})\s*)?", text)
-    sides = [int(side or match[1]) for side in match.groups()] if match else [0]
-    if not 1 <= min(sides) <= max(sides) <= MAX_SIDE:
-        raise InputError(
-            f"cannot make images of size {text!r}. Give a side from 1 to {MAX_SIDE}, "
-            "such as 32, or a height and a width, such as 24x32."
-        )
-    return Size(*sides)
-
-
-def _middle(sizes: Counter[Size]) -> Size:
-    """The size of the median image by area: the commonest, where most images share one."""
-    ordered = sorted(sizes, key=lambda size: (size.height * size.width, size))
-    reached = np.cumsum([sizes[size] for size in ordered])
-    return ordered[int(np.searchsorted(reached, sizes.total() / 2))]
-
-
-def square(length: int) -> tuple[int, int, int] | None:
-    """The shape of a square grey or colour image of so many numbers. No length fits both."""
+def row_shape(length: int, size: Size | None) -> tuple[int, int, int] | None:
+    """The image that a flat row holds: of `size` if that fits, else a square one, if any."""
     for channels in (1, 3):
-        side = isqrt(length // channels)
+        if size and size.height * size.width * channels == length:
+            return *size, channels
+    for channels in (1, 3):  # no length fits both
+        side = math.isqrt(length // channels)
         if side > 1 and side * side * channels == length:
             return side, side, channels
     return None
 
 
-def channels_last(array: NDArray[Any], source: object) -> NDArray[Any]:
-    """A view of images as (count, height, width, channels)."""
+def channels_last(array: NDArray[Any], size: Size | None, source: object) -> NDArray[Any]:
+    """A view of images as (count, height, width, channels). `size` may shape flat rows."""
     if array.dtype.kind not in "buif":
         raise InputError(f"{source} holds {array.dtype} values. Save the pixels as numbers.")
     if not array.size:
         raise InputError(f"{source} holds no images. Add some, or remove it.")
-    if array.ndim == 2 and (shape := square(array.shape[1])):
-        return array.reshape(-1, *shape)
+    if array.ndim == 2:
+        return _unflatten(array, size, source)
     if array.ndim == 3:
         return array[..., None]
     if array.ndim == 4:
@@ -95,62 +52,107 @@ def channels_last(array: NDArray[Any], source: object) -> NDArray[Any]:
     )
 
 
+def _unflatten(rows: NDArray[Any], size: Size | None, source: object) -> NDArray[Any]:
+    shape = row_shape(rows.shape[1], size)
+    if shape is None:
+        raise InputError(
+            f"{source} has {rows.shape[1]:,} pixels a row, which make no square image. Remove any "
+            "other columns, or give the height and width with --image-size, such as 24x32."
+        )
+    by_pixel = rows.reshape(-1, *shape)
+    if shape[2] == 1:
+        return by_pixel
+    # Colour comes pixel by pixel, or plane by plane as in CIFAR. The wrong reading is rougher.
+    by_plane = rows.reshape(-1, 3, *shape[:2]).transpose(0, 2, 3, 1)
+    return by_plane if _roughness(by_plane) < 0.8 * _roughness(by_pixel) else by_pixel
+
+
+def _roughness(images: NDArray[Any]) -> float:
+    sample = images[:: max(1, images.size // 1_000_000)].astype(np.float32)
+    return sum(float(abs(np.diff(sample, axis=axis)).sum()) for axis in (1, 2))
+
+
+def check_header(
+    shape: tuple[int, ...], dtype: np.dtype[Any], conversion: Conversion, source: object
+) -> None:
+    """Refuse images from their array's header, before they are read."""
+    blank = np.broadcast_to(np.zeros((), dtype), shape)
+    _target([channels_last(blank, conversion.size, source)], conversion, source, [])
+
+
 def convert(
     arrays: Mapping[str, NDArray[Any]], conversion: Conversion, source: object, notes: list[str]
 ) -> dict[str, NDArray[np.uint8]]:
     """Each split's (count, height, width, channels) as bytes, all on one scale and at one size."""
-    sizes: Counter[Size] = Counter()
-    for array in arrays.values():
-        sizes[Size(*array.shape[1:3])] += len(array)
-    size = conversion.size_for(sizes, notes)
-    colour = not conversion.grey and any(array.shape[3] > 2 for array in arrays.values())
-    shape = (*size, 3 if colour else 1)
-    check_pixels(sizes.total(), shape, source)
-    low, high = _range(list(arrays.values()), source, notes)
-    converted = {}
-    for split, array in arrays.items():
-        if array.dtype == np.uint8 and array.shape[1:] == shape and high == 255:
-            converted[split] = array
-            continue
-        converted[split] = images = np.empty((len(array), *shape), np.uint8)
-        step = max(1, 1_000_000 // array[0].size)
-        for start in range(0, len(array), step):
-            block = array[start : start + step].astype(np.float32)
-            block = np.rint((block - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
-            images[start : start + step] = _fit(block, shape)
-    if colour and all(is_grey(image) for images in converted.values() for image in images):
+    shape = _target(list(arrays.values()), conversion, source, notes)
+    scales = {split: _range(array, split, source) for split, array in arrays.items()}
+    low, high = min(low for low, _ in scales.values()), max(high for _, high in scales.values())
+    for split, (_, own) in scales.items():
+        if own < high and arrays[split].any():
+            raise InputError(
+                f"{source} has {split} pixels up to {own} and others up to {high}. "
+                "Save every split on the same scale."
+            )
+    if (low, high) != (0, 255):
+        notes.append(f"Read pixels as running from {low} (black) to {high} (white).")
+    converted = {split: _bytes(array, low, high, shape) for split, array in arrays.items()}
+    if shape[2] == 3 and all(is_grey(image) for images in converted.values() for image in images):
         notes.append("Kept one channel, since all three are the same.")
         return {split: images[..., :1] for split, images in converted.items()}
     return converted
 
 
-def is_grey(image: NDArray[np.uint8]) -> bool:
-    return image.shape[2] == 1 or bool((image[..., 1:] == image[..., :1]).all())
+def _target(
+    arrays: Iterable[NDArray[Any]], conversion: Conversion, source: object, notes: list[str]
+) -> tuple[int, int, int]:
+    sizes: Counter[Size] = Counter()
+    channels = 1
+    for array in arrays:
+        sizes[Size(*array.shape[1:3])] += len(array)
+        channels = 3 if array.shape[3] > 2 and not conversion.grey else channels
+    shape = (*conversion.size_for(sizes, notes), channels)
+    check_pixels(sizes.total(), shape, source)
+    return shape
 
 
-def _fit(block: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    if block.shape[1:] == shape:
-        return block
-    images = map(Image.fromarray, block[..., 0] if block.shape[3] == 1 else block)
-    return np.stack([fitted(image, Size(*shape[:2]), grey=shape[2] == 1) for image in images])
-
-
-def _range(arrays: list[NDArray[Any]], source: object, notes: list[str]) -> tuple[float, float]:
+def _range(array: NDArray[Any], split: str, source: object) -> tuple[int, int]:
     """The values that stand for black and white."""
-    extremes = np.array([(array.min(), array.max()) for array in arrays], float)
-    if not np.isfinite(extremes).all():
-        raise InputError(f"{source} has pixels that are NaN or infinite. Replace them.")
-    least, most = extremes.min(), extremes.max()
-    for low, high in RANGES:
-        slack = (high - low) / 510  # rounds to the same byte
-        if low - slack <= least and most <= high + slack and (high < 65535 or least >= 0):
-            if high != 255:
-                notes.append(f"Read pixels as running from {low} (black) to {high} (white).")
+    if array.dtype == np.uint8:
+        return 0, 255 if array.max() > 1 else 1
+    troughs, peaks = (extreme(array, axis=(1, 2, 3)).astype(float) for extreme in (np.min, np.max))
+    if len(odd := np.flatnonzero(~np.isfinite(troughs) | ~np.isfinite(peaks))):
+        raise InputError(
+            f"{source} has a pixel that is NaN or infinite, in {split} image {odd[0] + 1:,}. "
+            "Replace it."
+        )
+    # One stray value must not choose a scale that leaves every other image black.
+    usual = np.median(peaks[peaks > 0]) if peaks.max() > 0 else 0
+    implausible = {255: usual < 8 and (peaks % 1).any(), 65535: usual <= 255}
+    for low, high, slack in RANGES:
+        fits = low - slack <= troughs.min() and peaks.max() <= high + slack
+        if fits and not implausible.get(high):
             return low, high
     raise InputError(
-        f"{source} has pixels from {least:g} to {most:g}, so black and white are unknown. "
-        "Save them unnormalised: from 0 to 255, from 0 to 1, or from -1 to 1."
+        f"{source} has pixels from {troughs.min():g} (in {split} image {troughs.argmin() + 1:,}) "
+        f"to {peaks.max():g} (in image {peaks.argmax() + 1:,}), so black and white are unknown. "
+        "Save them from 0 to 255, from 0 to 1, or from -1 to 1."
     )
+
+
+def _bytes(array: NDArray[Any], low: int, high: int, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    if array.dtype == np.uint8 and array.shape[1:] == shape and (low, high) == (0, 255):
+        return array
+    images = np.empty((len(array), *shape), np.uint8)
+    step = max(1, 1_000_000 // array[0].size)
+    for start in range(0, len(array), step):
+        block: NDArray[Any] = array[start : start + step].astype(np.float32)
+        block = block // 256 if high == 65535 else np.rint((block - low) * (255 / (high - low)))
+        block = block.clip(0, 255).astype(np.uint8)
+        if block.shape[1:] != shape:
+            pictures = map(Image.fromarray, block[..., 0] if block.shape[3] == 1 else block)
+            block = np.stack([fitted(one, Size(*shape[:2]), shape[2] == 1) for one in pictures])
+        images[start : start + step] = block
+    return images
 
 
 def label_names(labels: NDArray[Any], count: int, source: object) -> list[str]:
@@ -174,6 +176,7 @@ def label_names(labels: NDArray[Any], count: int, source: object) -> list[str]:
         names = [""]
     if not all(names):
         raise InputError(
-            f"{source} has labels that are neither words nor whole numbers. Give each image a class."
+            f"{source} has labels that are neither words nor whole numbers. "
+            "Give each image a class."
         )
     return [names[position] for position in positions.tolist()]

@@ -1,11 +1,17 @@
 """What a reader found, before it is checked and split."""
 
+import os
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mnistsearch.errors import InputError
 
 #: What people call each split, in the names of folders, files and arrays.
 SPLIT_WORDS = {
@@ -28,6 +34,35 @@ class Found:
     notes: list[str] = field(default_factory=list)
     #: What to call labels that are only numbers in the files.
     names: Mapping[str, str] = field(default_factory=dict)
+
+
+def split_of(name: str) -> str | None:
+    """The split that a name such as "Training_set" or "mnist_test.csv" speaks of."""
+    words = re.findall(r"t10k|[a-z]+", name.lower())
+    splits = {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def by_split(paths: Iterable[Path]) -> dict[str, Path]:
+    """Those of the paths that are named for a split."""
+    splits: dict[str, Path] = {}
+    for path in paths:
+        if (split := split_of(path.name)) and splits.setdefault(split, path) != path:
+            raise InputError(
+                f"both {splits[split]} and {path} are named as the {split} split. Move one away."
+            )
+    return splits
+
+
+def is_hidden(name: str) -> bool:
+    """Made by an operating system or a tool, not by the user."""
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "__pycache__", "@eaDir")
+
+
+def as_text(name: str) -> str:
+    """A file's name, fit to store and the same on every system."""
+    text = os.fsencode(name).decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text)  # macOS stores accents apart from their letters
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mnistsearch.datasets.arrays import Conversion, channels_last, convert, label_names
+from mnistsearch.datasets.arrays import channels_last, check_header, convert, label_names
 from mnistsearch.datasets.found import SPLIT_WORDS, Found, Part, skipped, some
 from mnistsearch.datasets.limits import check_count, check_stored
+from mnistsearch.datasets.sizes import Conversion
 from mnistsearch.errors import InputError
 
 NAME = re.compile(
@@ -67,16 +68,23 @@ def read_idx(folder: Path, conversion: Conversion, only: str | None = None) -> F
     images, labels, stored = {}, {}, 0
     for split in splits:
         path, label_path = files[split, "images"], files[split, "labels"]
-        images[split] = channels_last(_read(path, stored), path)
+        images[split] = channels_last(_read(path, stored, conversion), conversion.size, path)
         stored += images[split].nbytes
         labels[split] = label_names(_read(label_path, stored), len(images[split]), label_path)
     if name.startswith("emnist"):
-        images = {split: array.swapaxes(1, 2) for split, array in images.items()}
-        found.names = {str(label): word for label, word in EMNIST.get(name, {}).items()}
-        found.notes.append("Turned the images upright, since EMNIST stores them transposed.")
+        images = upright_emnist(images, name, found)
     for split, array in convert(images, conversion, folder, found.notes).items():
         found.parts[split] = Part(array, labels[split])
     return found
+
+
+def upright_emnist(
+    images: dict[str, NDArray[Any]], name: str, found: Found
+) -> dict[str, NDArray[Any]]:
+    """EMNIST's images the right way round. Its class names go into `found`."""
+    found.names = {str(label): word for label, word in EMNIST.get(name, {}).items()}
+    found.notes.append("Turned the images upright, since EMNIST stores them transposed.")
+    return {split: array.swapaxes(1, 2) for split, array in images.items()}
 
 
 def set_of(path: Path) -> str:
@@ -84,8 +92,8 @@ def set_of(path: Path) -> str:
     return NAME.sub(r"\g<set>", path.name.lower())
 
 
-def _read(path: Path, stored: int) -> NDArray[Any]:
-    """One array, if it fits in the limit beside the bytes already `stored`."""
+def _read(path: Path, stored: int, conversion: Conversion | None = None) -> NDArray[Any]:
+    """Labels, or images to be converted, if they fit beside the bytes already `stored`."""
     try:
         with path.open("rb") as raw:
             # Browsers unpack a download and keep its name, so the name does not tell.
@@ -96,6 +104,8 @@ def _read(path: Path, stored: int) -> NDArray[Any]:
             shape, dtype = struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(TYPES[code])
             check_count(shape[0], path)
             check_stored(stored + math.prod(shape) * dtype.itemsize, path)
+            if conversion:
+                check_header(shape, dtype, conversion, path)
             data = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
             blocks = np.split(data, range(2**20, len(data), 2**20))
             if sum(file.readinto(block.data) for block in blocks) < len(data) or file.read(1):

@@ -15,8 +15,9 @@ from mnistsearch.datasets.limits import MAX_IMAGE_PIXELS
 from mnistsearch.errors import InputError
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-SUFFIXES = frozenset(
-    f".{suffix}" for suffix in "png jpg jpeg jpe jfif bmp gif tif tiff webp pbm pgm ppm".split()
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif"),
+    *(".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm"),
 )
 #: Ink that is all lighter than this would vanish on white.
 PALE = 192
@@ -50,10 +51,14 @@ def fitted(image: Image.Image, size: Size, grey: bool) -> NDArray[np.uint8]:
     return np.atleast_3d(np.asarray(image.convert("L") if grey else image))
 
 
+def is_grey(pixels: NDArray[np.uint8]) -> bool:
+    return pixels.shape[2] == 1 or bool((pixels[..., 1:] == pixels[..., :1]).all())
+
+
 def _opaque(image: Image.Image) -> Image.Image:
     """Any mode as L or RGB."""
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits where it should scale
-        return Image.fromarray(np.rint(np.clip(image, 0, 65535) / 257).astype(np.uint8))
+        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     if image.mode == "F":
         levels = np.asarray(image)
         levels = levels * 255 if levels.max() <= 1 else levels

@@ -40,6 +40,8 @@ class Rows:
 def assemble(found: Found, name: str, source: object) -> Dataset:
     classes = _classes(found, source)
     names = tuple(found.names.get(label, label) for label in classes)
+    if len(set(names)) < len(names):
+        raise InputError(f"{source} gives two classes the same name. Name each differently.")
     rows = {split: _rows(part, classes) for split, part in found.parts.items()}
     notes = [*found.notes, *_drop_leaks(rows, source), *_conflicts(rows["train"])]
     for split, share in SHARES.items():
@@ -60,6 +62,8 @@ def assemble(found: Found, name: str, source: object) -> Dataset:
         )
     if absent := _absent(rows["validation"], names):
         notes.append(f"The validation split has no image of class {some(absent)}.")
+    if (lightest := rows["train"].images.max()) < 64:
+        notes.append(f"The images are very dark: the lightest pixel is {lightest} of 255.")
     splits = {key: Split(row.images[row.indices], row.labels) for key, row in rows.items()}
     return Dataset(name, names, **splits, notes=tuple(notes))
 

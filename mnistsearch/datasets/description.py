@@ -1,0 +1,31 @@
+"""What loading found, in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mnistsearch.datasets.dataset import accuracy_interval
+from mnistsearch.datasets.found import some
+
+#: With fewer validation images than this, the description warns of their uncertainty.
+FEW = 2000
+
+
+def describe(summary: Mapping[str, Any]) -> list[str]:
+    """Lines of plain text for a `Dataset.summary()`."""
+    height, width, channels = summary["shape"]
+    counts, names = summary["counts"], summary["class_names"]
+    lines = [
+        f"{summary['name']}: {sum(counts.values()):,} {'grey' if channels == 1 else 'colour'} "
+        f"images of {height}x{width} in {len(names):,} classes ({some(names, 10)}).",
+        f"Splits: {counts['train']:,} train, {counts['validation']:,} validation, "
+        f"{counts['test']:,} test.",
+        f"Always guessing the commonest class, {summary['commonest_class']!r}, scores "
+        f"{summary['commonest_accuracy']:.1%} on validation.",
+    ]
+    if counts["validation"] < FEW:
+        low, high = accuracy_interval(0.9, counts["validation"])
+        lines.append(
+            f"The validation split is small: a score of 90% on it means {low:.0%} to {high:.0%} "
+            "(95% interval)."
+        )
+    return [*lines, *summary["notes"]]
