@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mnistsearch.datasets.images import Size, fitted, is_grey
-from mnistsearch.datasets.limits import check_pixels
+from mnistsearch.datasets.limits import check_image, check_pixels
 from mnistsearch.datasets.sizes import Conversion
 from mnistsearch.errors import InputError
 
@@ -30,14 +30,22 @@ def row_shape(length: int, size: Size | None) -> tuple[int, int, int] | None:
     return None
 
 
-def channels_last(array: NDArray[Any], size: Size | None, source: object) -> NDArray[Any]:
+def channels_last(
+    array: NDArray[Any], size: Size | None, source: object, notes: list[str]
+) -> NDArray[Any]:
     """A view of images as (count, height, width, channels). `size` may shape flat rows."""
     if array.dtype.kind not in "buif":
         raise InputError(f"{source} holds {array.dtype} values. Save the pixels as numbers.")
     if not array.size:
         raise InputError(f"{source} holds no images. Add some, or remove it.")
     if array.ndim == 2:
-        return _unflatten(array, size, source)
+        images = _unflatten(array, size, source)
+        if images.shape[1:3] != size:
+            notes.append(
+                f"Read each row as a square image of {'x'.join(map(str, images.shape[1:]))}. "
+                "If it is not square, give its height and width with --image-size."
+            )
+        return images
     if array.ndim == 3:
         return array[..., None]
     if array.ndim == 4:
@@ -77,7 +85,7 @@ def check_header(
 ) -> None:
     """Refuse images from their array's header, before they are read."""
     blank = np.broadcast_to(np.zeros((), dtype), shape)
-    _target([channels_last(blank, conversion.size, source)], conversion, source, [])
+    _target([channels_last(blank, conversion.size, source, [])], conversion, source, [])
 
 
 def convert(
@@ -108,6 +116,7 @@ def _target(
     sizes: Counter[Size] = Counter()
     channels = 1
     for array in arrays:
+        check_image(array.shape[1], array.shape[2], source)
         sizes[Size(*array.shape[1:3])] += len(array)
         channels = 3 if array.shape[3] > 2 and not conversion.grey else channels
     shape = (*conversion.size_for(sizes, notes), channels)

@@ -17,6 +17,7 @@ from mnistsearch.datasets.found import (
     is_hidden,
     skipped,
     some,
+    split_of,
 )
 from mnistsearch.datasets.images import SUFFIXES, image_size, is_grey, read_image
 from mnistsearch.datasets.limits import check_count, check_pixels
@@ -84,8 +85,14 @@ def _split_folders(root: Path, strays: list[str], notes: list[str]) -> dict[str,
             )
         return {"train": root}
     for folder in _classes(root, strays, notes):
-        if folder not in splits.values():
-            notes.append(f"Skipped the folder {folder.name}: it is not a split of class folders.")
+        if folder in splits.values():
+            continue
+        if len(splits) == 1 and not split_of(folder.name) and has_images(folder, nested=True):
+            raise InputError(
+                f"cannot tell whether {splits['train']} is a class like {folder.name}, or the "
+                "training split. Give that folder itself, or move its images up out of its folders."
+            )
+        notes.append(f"Skipped the folder {folder.name}: it is not a split of class folders.")
     return {"train": splits.pop("train"), **splits}
 
 

@@ -68,7 +68,9 @@ def read_idx(folder: Path, conversion: Conversion, only: str | None = None) -> F
     images, labels, stored = {}, {}, 0
     for split in splits:
         path, label_path = files[split, "images"], files[split, "labels"]
-        images[split] = channels_last(_read(path, stored, conversion), conversion.size, path)
+        images[split] = channels_last(
+            _read(path, stored, conversion), conversion.size, path, found.notes
+        )
         stored += images[split].nbytes
         labels[split] = label_names(_read(label_path, stored), len(images[split]), label_path)
     if name.startswith("emnist"):

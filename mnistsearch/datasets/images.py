@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-from mnistsearch.datasets.limits import MAX_IMAGE_PIXELS
+from mnistsearch.datasets.limits import check_image, too_large
 from mnistsearch.errors import InputError
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -78,13 +78,10 @@ def _opened(path: str | PathLike[str]) -> Iterator[Image.Image]:
     try:
         # Pillow warns of large images, which have their own limit here, and of odd metadata.
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
-            if image.width * image.height > MAX_IMAGE_PIXELS:
-                raise Image.DecompressionBombError
+            check_image(image.height, image.width, path)
             yield image
     except Image.DecompressionBombError:
-        raise InputError(
-            f"{path} has more than {MAX_IMAGE_PIXELS / 1e6:g} megapixels. Make it smaller."
-        ) from None
+        raise too_large(path) from None
     except Image.UnidentifiedImageError:
         raise InputError(
             f"{path} is corrupt, or not a PNG, JPEG, BMP, GIF, TIFF, WebP or PPM image. "

@@ -23,6 +23,18 @@ def check_count(count: int, source: object) -> None:
         raise InputError(f"{source} holds more than {MAX_IMAGES:,} images. Use fewer.")
 
 
+def check_image(height: int, width: int, source: object) -> None:
+    if height * width > MAX_IMAGE_PIXELS:
+        raise too_large(source)
+
+
+def too_large(source: object) -> InputError:
+    return InputError(
+        f"{source} has more than {MAX_IMAGE_PIXELS / 1e6:g} megapixels in one image. "
+        "Make it smaller."
+    )
+
+
 def check_pixels(count: int, shape: tuple[int, ...], source: object) -> None:
     check_count(count, source)
     if (needed := count * math.prod(shape)) > MAX_BYTES:

@@ -32,7 +32,7 @@ def load(
     """
     conversion = Conversion(None if image_size is None else parse_size(image_size), grey)
     try:
-        path = Path(source).expanduser()
+        path = Path(source).expanduser() if Path(source).parts[:1] == ("~",) else Path(source)
         name = str(source).lower().replace("_", "-")
         if source in NAMES or (name in NAMES and not path.exists()):
             found = read_named(name, conversion)

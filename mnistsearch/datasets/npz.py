@@ -39,13 +39,20 @@ def read_npz(path: Path, conversion: Conversion) -> Found:
                 role: npy.read_array(archive.open(member), allow_pickle=False)
                 for role, member in members.items()
             }
-    except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        RuntimeError,
+        EOFError,
+        TokenError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(
             f"{path} is corrupt, or not an npz archive ({error}). Save it with numpy.savez."
         ) from error
     sources = {role: _called(member, path) for role, member in members.items()}
     images = {
-        split: channels_last(array, conversion.size, sources[split, kind])
+        split: channels_last(array, conversion.size, sources[split, kind], found.notes)
         for (split, kind), array in arrays.items()
         if kind == "images"
     }

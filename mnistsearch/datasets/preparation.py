@@ -26,9 +26,9 @@ def preparation_for(images: NDArray[np.uint8]) -> Preparation:
     sample = images[:: max(1, count // 1000)].mean(axis=3, dtype=np.float32)
     backgrounds, inks, plain = _levels(sample)
     dark = backgrounds < inks
-    shared = max(np.mean(plain & dark), np.mean(plain & ~dark)) >= AGREEING
+    agreeing = max(np.mean(plain & dark), np.mean(plain & ~dark))
     background, ink = round(float(np.median(backgrounds))), round(float(np.median(inks)))
-    shared = shared and abs(background - ink) > NEAR
+    shared = agreeing >= AGREEING and abs(background - ink) > NEAR
     return {
         "version": VERSION,
         "height": height,
@@ -72,7 +72,7 @@ def _match_background(
             f"the training images at {usual_background}: the answer may be wrong."
         ]
     # Lightness alone is inverted, so that red ink stays red.
-    levels = pixels.astype(np.float32)
+    levels = pixels.astype(np.float64)
     levels += 255 - levels.max(axis=2, keepdims=True) - levels.min(axis=2, keepdims=True)
     background, contrast = 255 - background, background - ink
     notes = [f"Inverted: it is {opposite}, and the training images are {usual}."]

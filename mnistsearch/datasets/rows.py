@@ -36,11 +36,12 @@ class Table:
 
 
 def number(cell: str) -> float:
-    """NaN for a cell that is not a number."""
+    """NaN for a cell that is not a number of a sane size."""
     try:
-        return float(cell.replace(",", "."))
+        value = float(cell.replace(",", "."))
     except ValueError:
         return math.nan
+    return value if abs(value) < 1e30 else math.nan
 
 
 @contextmanager
@@ -104,7 +105,9 @@ def _table(path: Path, rows: Iterator[Row], notes: list[str]) -> Table:
     width = Counter(len(cells) for _, cells in data).most_common(1)[0][0]
     above = sample[: sample.index(data[0])]
     headers = [cells for _, cells in above if sum(map(bool, cells)) > max(3, width // 2)]
-    header = [cell.strip() for cell in headers[-1]] if headers else None
+    # A second row of headings, such as one of units, repeats itself.
+    names = max(headers, key=lambda cells: len(set(cells)), default=[])
+    header = [cell.strip() for cell in names] or None
     if header and len(header) < width:
         raise InputError(
             f"{path} has {len(header):,} headings, and {width:,} cells in line {data[0][0]}. "
@@ -125,7 +128,9 @@ def _numbers(cells: list[str]) -> list[float]:
 
 
 def _is_numeric(cells: list[str]) -> bool:
-    return len(_numbers(cells)) >= max(3, len(cells) / 2)
+    """Whether this is a row of pixels, whole or not, rather than a title or headings."""
+    numbers, filled = len(_numbers(cells)), sum(map(bool, cells))
+    return numbers == filled > 1 or numbers >= max(3, filled / 2)
 
 
 def _is_numbering(cells: list[str], below: list[Row]) -> bool:
@@ -133,4 +138,4 @@ def _is_numbering(cells: list[str], below: list[Row]) -> bool:
     numbers = _numbers(cells)
     words = {cell for cell in cells if math.isnan(number(cell))}
     counts_up = numbers[0] in (0, 1) and all(b == a + 1 for a, b in pairwise(numbers))
-    return counts_up and all(words.isdisjoint(others) for _, others in below)
+    return counts_up and len(numbers) > 3 and all(words.isdisjoint(others) for _, others in below)
