@@ -1,0 +1,112 @@
+import re
+
+import pytest
+from click.testing import CliRunner
+from views.support import add, bars
+
+from mnistsearch import training
+from mnistsearch.cli import cli
+from mnistsearch.datasets import Dataset, Split
+from mnistsearch.settings import Settings
+from mnistsearch.store import Store, Study
+from mnistsearch.views.report import highlights, report
+from searchspace import Architecture, Recipe
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    """Half of its test labels are wrong, so the two splits cannot be mixed up unseen."""
+    data = bars()
+    labels = data.test.labels.copy()
+    labels[:30] = (labels[:30] + 1) % 3
+    return Dataset(
+        "bars", data.class_names, data.train, data.validation, Split(data.test.images, labels)
+    )
+
+
+@pytest.fixture(scope="module")
+def model(dataset):
+    trained = training.train(Architecture.parse("flatten"), dataset, Recipe(epochs=40, batch=10))
+    assert trained.result.val_accuracy == 1
+    return training.save(trained.model)
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch, dataset):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MNISTSEARCH_STORAGE", raising=False)
+    return Store().create(Settings.of(budget=5000), dataset)
+
+
+def run(*arguments):
+    return CliRunner().invoke(cli, ["report", *arguments])
+
+
+def test_a_report_scores_the_stored_model(study, model, tmp_path):
+    add(study, "flatten", 1.0, model)
+    out = tmp_path / "new folder" / "page.html"
+    done = run("--out", str(out))
+    assert (done.exit_code, done.stdout) == (0, f"{out}\n")
+    assert "bars-5000" in done.stderr
+    assert "Test accuracy</dt><dd>50.00%" in out.read_text(encoding="utf-8")
+
+    assert run("bars-5000", "--out", str(out), "--split=validation", "--trial=0").exit_code == 0
+    text = out.read_text(encoding="utf-8")
+    assert "Test accuracy" not in text
+    assert "It reads every validation image correctly." in text
+
+
+def test_a_model_that_leaves_the_front_meanwhile_is_replaced(study, model, monkeypatch):
+    add(study, "flatten", 0.9, model)
+
+    def overtaken(self, number):
+        monkeypatch.setattr(Study, "model", stock)
+        add(study, "flatten", 1.0, model, seed=1)
+        return self.model(number)
+
+    stock = Study.model
+    monkeypatch.setattr(Study, "model", overtaken)
+    assert re.findall(r'id="trial-(\d+)"', report().read_text(encoding="utf-8")) == ["1"]
+
+
+def test_the_default_models(study):
+    for width, accuracy in (2, 0.5), (3, 0.6), (7, 0.7), (12, 0.8), (16, 0.9):
+        add(study, f"conv{width} gap", accuracy)
+    assert [trial.params for trial in highlights(study.fronts())] == [211, 94, 42]
+    add(study, "gru2", 0.4)
+    assert [trial.number for trial in highlights(study.fronts())] == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["bars-500"], "Did you mean 'bars-5000'?"),
+        (["--trial=7"], "has no trial 7"),
+        (["--trial=1"], "its model was dropped"),
+        (["--out=."], "is a folder"),
+        (["--out=notes.html"], "is not a report"),
+    ],
+)
+def test_mistakes_are_named_and_write_nothing(study, tmp_path, arguments, message):
+    add(study, "conv2 gap", 0.9)
+    add(study, "conv3 gap", 0.8)
+    (tmp_path / "notes.html").write_text("mine")
+    done = run(*arguments)
+    assert done.exit_code == 2
+    assert message in done.stderr.splitlines()[-1]
+    assert {file.name: file.read_text() for file in tmp_path.glob("*.html")} == {
+        "notes.html": "mine"
+    }
+
+
+def test_force_overwrites_another_file(study, model, tmp_path):
+    add(study, "flatten", 1.0, model)
+    (tmp_path / "report.html").write_text("mine")
+    assert run("--force").exit_code == 0
+    assert "<h1>bars-5000</h1>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_study_with_no_result_has_no_report(study):
+    done = run()
+    assert done.exit_code == 2
+    assert "has no complete trial yet" in done.stderr
