@@ -41,8 +41,9 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except click.ClickException as error:
-            error.message = SECRET.sub("URL", error.message)
+        except click.UsageError as error:
+            if SECRET.search(message := error.format_message()):
+                _leave(2, f"Error: {message}")
             raise
         except (InputError, SpaceError) as error:
             _leave(2, f"Error: {error}")

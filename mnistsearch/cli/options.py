@@ -90,6 +90,12 @@ limits = together(
     click.option("--trials", type=int, metavar="N", help="How many candidates to try."),
     click.option("--minutes", type=float, metavar="M", help="How long to train for, in all."),
 )
+scoring = together(
+    click.option(
+        "--ensemble", is_flag=True, help="Also score the seeds together, at their full size."
+    ),
+    click.option("--test/--no-test", default=True, help="Read the test split. [default: on]"),
+)
 device = click.option(
     "--device",
     default="auto",

@@ -44,7 +44,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    first, *rest = table(header, rows)
+    print_lines(table(header, rows))
+
+
+def print_lines(lines: Sequence[str]) -> None:
+    first, *rest = lines
     click.echo("\n".join([click.style(first, bold=True), *rest]))
 
 

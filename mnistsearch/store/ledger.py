@@ -53,14 +53,15 @@ class Ledger:
         for name in _KEPT:
             setattr(self, name, getattr(row, name))
         # Heartbeats pass through here, so a long silence means that nothing was training.
-        if row.clock is not None and 0 < now - row.clock < database.GRACE:
-            self.seconds += now - row.clock
+        self._silence = 3 * database.HEARTBEAT
+        if row.clock is not None:
+            self.seconds += min(max(now - row.clock, 0), self._silence)
 
     def close(self) -> None:
         running = self.counts.of("running", origins=LIMITED)
         if self.state == "running" and not running and self.done():
             self.state = "finished"
-        alive = trials.c.seen > self.now - database.GRACE
+        alive = trials.c.seen > self.now - self._silence
         ticking = running and self.rows(
             trials.c.state == "running", trials.c.origin.in_(LIMITED), alive, limit=1
         )

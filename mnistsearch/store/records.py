@@ -37,14 +37,14 @@ def result_columns(result: Result) -> dict[str, Any]:
 
 
 def read_candidate(values: dict[str, Any]) -> Candidate:
-    parsed = {
+    parsed: dict[str, Any] = {
         "architecture": _architecture(values["architecture"]),
         "recipe": Recipe.from_dict(values["recipe"]),
     }
     return Candidate(**values | parsed)
 
 
-def read_trial(row: Row[Any]) -> Trial:
+def read_trial(row: Row[*tuple[Any, ...]]) -> Trial:
     result = None
     if row.result:
         parsed = {

@@ -64,7 +64,7 @@ class Store:
             return []
         with self.database.transaction() as connection:
             rows = connection.execute(select(studies).order_by(studies.c.id)).all()
-        return [Study(self.database, row) for row in rows]
+        return [Study(self, row) for row in rows]
 
     def study(self, name: str | None = None) -> Study:
         """The study of that name, or the newest."""
@@ -108,7 +108,7 @@ class Store:
             for experiment in settings.experiments:
                 for candidate in experiment.candidates():
                     ledger.add(records.candidate_columns(candidate, task))
-        return Study(self.database, row)
+        return Study(self, row)
 
     def optuna_storage(self) -> "OptunaStorage":
         """The store as a read-only Optuna storage, for `optuna.load_study` and the dashboard."""

@@ -19,6 +19,7 @@ from searchspace import FAMILIES, Shape, Task
 
 if TYPE_CHECKING:
     from mnistsearch.datasets import Dataset
+    from mnistsearch.store.store import Store
 
 
 class StudyGone(InputError):
@@ -57,8 +58,8 @@ def pareto(among: Iterable[Trial]) -> list[Trial]:
 class Study:
     """Get one from a `Store`. Its methods read the store afresh; its attributes never change."""
 
-    def __init__(self, db: database.Database, row: Row[Any]) -> None:
-        self.database = db
+    def __init__(self, store: "Store", row: Row[Any]) -> None:
+        self.store, self.database = store, store.database
         self.id: int = row.id
         self.uuid: str = row.uuid
         self.name: str = row.name
@@ -73,7 +74,7 @@ class Study:
         self._reading = threading.Lock()
 
     def __repr__(self) -> str:
-        return f"<Study {self.name!r} in {self.database.location}>"
+        return f"<Study {self.name!r} in {self.store}>"
 
     def status(self) -> Status:
         with self.reading() as (connection, row):
@@ -114,6 +115,10 @@ class Study:
         if 0 <= number < 2**31 and (found := self._select(trials.c.number == number)):
             return found[0]
         raise InputError(f"study {self.name!r} has no trial {number}. See `mnistsearch front`.")
+
+    def troubles(self, count: int) -> list[Trial]:
+        """The latest trials that were pruned or failed."""
+        return self._select(trials.c.state.in_(["pruned", "failed"]))[-count:]
 
     def front(self, family: str | None = None) -> list[Trial]:
         """The front of all trials or of one family's, smallest first. Each has its model."""

@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+from mnistsearch.cli import options, output, tables
+
+
+@click.command("front")
+@options.name
+@options.min_accuracy
+@options.max_params
+@options.family
+@click.option("--overall", is_flag=True, help="Only the points that no other family beats.")
+@options.storage
+@options.output_format("csv")
+def command(name: str | None, storage: str | None, form: str, **filters: Any) -> None:
+    """Print the front of size against accuracy, smallest first."""
+    from mnistsearch.studies import front
+
+    study = options.open_study(name, storage)
+    points = front(study, **filters)
+    tables.print_front(study, points, form)
+    if points:
+        return
+    if whole := front(study):
+        best = max(point["val_accuracy"] for point in whole)
+        output.say(
+            f"No point matches. The front starts at {whole[0]['params']:,} parameters "
+            f"and reaches {best:.2%}."
+        )
+    else:
+        output.say(f"No trial has completed. See `{tables.typed(study, storage, 'study show')}`.")

@@ -1,0 +1,140 @@
+"""Fronts, studies and repeated runs in words and columns."""
+
+import csv
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mnistsearch.cli import output
+from mnistsearch.cli.output import count, percent
+from searchspace import Recipe
+
+if TYPE_CHECKING:
+    from mnistsearch.store import Status, Study
+
+Record = Mapping[str, Any]
+
+CSV_COLUMNS = (
+    *("trial", "params", "macs", "ram", "val_accuracy", "val_loss"),
+    *("family", "overall", "architecture", "recipe", "seed", "origin", "parent"),
+)
+
+
+def front_lines(study: "Study", points: Sequence[Record]) -> list[str]:
+    columns = {
+        "trial": [str(p["trial"]) for p in points],
+        "params": [count(p["params"]) for p in points],
+        "accuracy": [percent(p["val_accuracy"]) for p in points],
+        "95% interval": [_interval(study, p["val_accuracy"]) for p in points],
+        "macs": [count(p["macs"]) for p in points],
+        "ram": [count(p["ram"]) for p in points],
+        "epochs": [count(p["recipe"]["epochs"]) for p in points],
+        "family": [p["family"] + " *" * p["overall"] for p in points],
+        "architecture": [p["architecture"] for p in points],
+    }
+    if not any(columns["95% interval"]):
+        del columns["95% interval"]
+    if not _mixed(points):
+        del columns["family"]
+    return output.table(list(columns), zip(*columns.values(), strict=True))
+
+
+def print_front(study: "Study", points: Sequence[Record], form: str) -> None:
+    if form == "json":
+        output.print_json(points)
+    elif form == "csv":
+        writer = csv.DictWriter(sys.stdout, CSV_COLUMNS, extrasaction="ignore", lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({**p, "recipe": _exact(p["recipe"])} for p in points)
+    elif points:
+        output.print_lines(front_lines(study, points))
+        summary = study.summary
+        output.say(
+            f"Accuracy is on {summary['counts']['validation']:,} validation images; always "
+            f"guessing the commonest class scores {summary['commonest_accuracy']:.1%}."
+            + " * marks the points that no family beats."
+            * _mixed(points)
+        )
+
+
+def print_repeats(label: str, key: str, records: Sequence[Record], form: str) -> None:
+    """Each record's seeds as mean ± standard deviation, and the seed that validation picks."""
+    if form == "json":
+        output.print_json(records)
+        return
+    columns = {
+        label: [r[key] for r in records],
+        "params": [count(r["params"]) for r in records],
+        "seeds": [f"{len(r['runs'])}/{r['seeds']}" for r in records],
+        "validation": [_spread(r["val_mean"], r["val_std"]) for r in records],
+        "test": [_spread(r.get("test_mean"), r.get("test_std")) for r in records],
+        "95% interval": [_range(r.get("test_interval")) for r in records],
+        "pick": ["-" if r["trial"] is None else r["trial"] for r in records],
+        "its validation": [percent(r["val_accuracy"]) for r in records],
+        "its test": [percent(r.get("test_accuracy")) for r in records],
+    }
+    for name, field, show in (
+        ("ensemble params", "params", count),
+        ("ensemble validation", "val_accuracy", percent),
+        ("ensemble test", "test_accuracy", percent),
+    ):
+        columns[name] = [show(r.get("ensemble", {}).get(field)) for r in records]
+    columns = {name: cells for name, cells in columns.items() if set(cells) != {"-"}}
+    output.print_table(list(columns), zip(*columns.values(), strict=True))
+    for pruned in (pruned for record in records for pruned in record["pruned"]):
+        output.say(f"Trial {pruned['trial']} was pruned: {pruned['reason']}")
+
+
+def progress(status: "Status") -> str:
+    """How far a study is towards its limits."""
+    trials = f"{status.trials['complete'] + status.trials['pruned']:,} trials"
+    if status.trial_limit:
+        trials = f"{status.sampled:,} of {status.trial_limit:,} trials"
+    limit = f" of {_clock(status.minute_limit)}" if status.minute_limit else ""
+    return f"{trials}, {_clock(status.minutes)}{limit} minutes"
+
+
+def typed(study: "Study", storage: str | None, command: str, rest: str = "") -> str:
+    """A command on this study, ready to paste. A store's password is left out."""
+    store = f"--storage {shlex.quote(str(study.store))}" if storage else ""
+    name = "-- " * study.name.startswith("-") + shlex.quote(study.name)
+    words = [store, rest, name] if study.name.startswith("-") else [name, rest, store]
+    return " ".join(filter(None, ["mnistsearch", command, *words]))
+
+
+def describe_data(study: "Study") -> None:
+    from mnistsearch.datasets import describe
+
+    output.say("\n".join(describe(study.summary)))
+
+
+def _mixed(points: Sequence[Record]) -> bool:
+    return len({point["family"] for point in points}) > 1 or not all(p["overall"] for p in points)
+
+
+def _interval(study: "Study", accuracy: float) -> str:
+    """Shown only where the validation split is small enough for it to matter."""
+    from mnistsearch.datasets import accuracy_interval
+    from mnistsearch.datasets.description import FEW
+
+    images = study.summary["counts"]["validation"]
+    return _range(accuracy_interval(accuracy, images)) if images < FEW else ""
+
+
+def _range(interval: Sequence[float] | None) -> str:
+    return f"{100 * interval[0]:.2f}-{interval[1]:.2%}" if interval else "-"
+
+
+def _spread(mean: float | None, deviation: float | None) -> str:
+    return percent(mean) + ("" if deviation is None else f" ± {100 * deviation:.2f}")
+
+
+def _clock(minutes: float) -> str:
+    return "{}:{:02}".format(*divmod(round(60 * minutes), 60))
+
+
+def _exact(recipe: Record) -> str:
+    """The keys that differ from the defaults, unrounded."""
+    defaults = Recipe().to_dict()
+    return "; ".join(f"{key}={value}" for key, value in recipe.items() if value != defaults[key])
