@@ -43,9 +43,17 @@ if keras.backend.backend() == "tensorflow":
         start = tf.stack([index, *[0] * (len(x.shape) - 1)])
         return tf.reshape(xla.dynamic_slice(x, start, (1, *x.shape[1:])), x.shape[1:])
 
+    def rows(x: Tensor, indices: Tensor) -> Tensor:
+        """Gather along the first axis, with no care for negative indices."""
+        return tf.gather(x, indices)
+
     def with_row(x: Tensor, index: Tensor, value: Tensor) -> Tensor:
         start = tf.stack([index, *[0] * len(value.shape)])
         return xla.dynamic_update_slice(x, value[None], start)
+
+    def stored(x: Tensor) -> Tensor:
+        """Keep XLA from fusing across this point: a fused reshape stops the vectoriser."""
+        return xla.optimization_barrier(x)[0]
 
     def on_gpu() -> bool:
         return bool(tf.config.list_physical_devices("GPU"))
@@ -56,6 +64,7 @@ elif keras.backend.backend() == "jax":
     OutOfMemory = MemoryError
     compiled = jax.jit
     section = jax.lax.slice
+    stored = jax.lax.optimization_barrier
 
     def gradients(function: Function, inputs: Any) -> tuple[Any, Any]:
         return jax.grad(function, has_aux=True)(inputs)
@@ -65,6 +74,9 @@ elif keras.backend.backend() == "jax":
 
     def row(x: Tensor, index: Tensor) -> Tensor:
         return jax.lax.dynamic_index_in_dim(x, index, keepdims=False)
+
+    def rows(x: Tensor, indices: Tensor) -> Tensor:
+        return jax.numpy.take(x, indices, axis=0, mode="clip")
 
     def with_row(x: Tensor, index: Tensor, value: Tensor) -> Tensor:
         return jax.lax.dynamic_update_index_in_dim(x, value, index, 0)

@@ -12,7 +12,6 @@ from keras import ops
 from mnistsearch.datasets.dataset import Split
 from mnistsearch.training import backend
 from mnistsearch.training.backend import Tensor
-from mnistsearch.training.kernels import total
 from searchspace import Recipe
 
 #: A run of batches stays within this many steps, and about this many pixel values.
@@ -52,32 +51,36 @@ class Batches:
 
     def _gathered(self, images: Tensor, rows: Tensor) -> Tensor:
         height, width, channels = self.shape
-        chosen = ops.transpose(ops.take(images, rows, axis=0), (0, 2, 1))
+        chosen = ops.transpose(backend.stored(backend.rows(images, rows)), (0, 2, 1))
         chosen = ops.reshape(chosen, (-1, channels, height, width, self.batch))
         return ops.cast(chosen, "float32") * (1 / 255)
 
     def _warped(self, pixels: Tensor, warps: Tensor) -> Tensor:
         """Bilinear sampling; beyond the edge, the edge goes on."""
         steps, channels, height, width, batch = pixels.shape
-        y, x = np.meshgrid(_centred(height), _centred(width), indexing="ij")
-        sides = []
+        y, x, group = np.meshgrid(_centred(height), _centred(width), range(self.groups), indexing="ij")
+        corner, shares = 0, []
         for axis, length in enumerate((height, width)):
-            a, b, c = (warps[:, None, None, None, :, axis, term] for term in range(3))
-            at = a * y[..., None] + b * x[..., None] + c + (length - 1) / 2
-            at = ops.clip(at, 0.0, length - 1.0)
-            low = ops.floor(at)
-            index = ops.cast(low, "int32")
-            sides.append([(index, 1 - (at - low)), (ops.minimum(index + 1, length - 1), at - low)])
-        planes = np.arange(steps * channels, dtype="int32").reshape(steps, channels, 1, 1, 1)
+            terms = ops.unstack(backend.stored(ops.tile(warps[:, :, axis], (1, width, 1))), axis=-1)
+            a, b, c = (term[:, None] for term in terms)
+            at = a * y.reshape(height, -1) + b * x.reshape(height, -1) + c + (length - 1) / 2
+            at = ops.clip(at, 0.0, max(length - 1.001, 0))
+            corner = corner * length + ops.floor(at)
+            shares.append(ops.reshape(backend.stored(at - ops.floor(at)), (steps, 1, -1, 1)))
+        corner = backend.stored(ops.cast(corner, "int32") * self.groups + group.reshape(height, -1).astype("int32"))
+        planes = np.arange(steps * channels, dtype="int32").reshape(steps, channels, 1)
+        index = backend.stored(planes * (height * width * self.groups) + ops.reshape(corner, (steps, 1, -1)))
         lanes = ops.reshape(pixels, (-1, batch // self.groups))
-        group = np.arange(self.groups, dtype="int32")
-        warped = total(
-            ops.take(lanes, ((planes * height + row) * width + column) * self.groups + group, 0)
-            * (down * across)[..., None]
-            for row, down in sides[0]
-            for column, across in sides[1]
+        down, across = self.groups * width * (height > 1), self.groups * (width > 1)
+
+        def between(one: Tensor, other: Tensor, share: Tensor) -> Tensor:
+            return one + share * (other - one)
+
+        rows = (
+            between(backend.rows(lanes, index + at), backend.rows(lanes, index + at + across), shares[1])
+            for at in (0, down)
         )
-        return ops.reshape(warped, pixels.shape)
+        return ops.reshape(backend.stored(between(next(rows), next(rows), shares[0])), pixels.shape)
 
 
 def random_warps(recipe: Recipe, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from keras import ops
 
-from mnistsearch.training.backend import Tensor, section, with_gradient
+from mnistsearch.training.backend import Tensor, rows, section, stored, with_gradient
 from searchspace.layers import Window
 
 
@@ -64,20 +64,20 @@ def depthwise(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
 
     def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, tuple[Tensor, list[Tensor]]]:
         x, taps = _padded(x, window), _taps(kernel)
-        return shifted_sum(x, taps, size, stride), (x, taps)
+        return stored(shifted_sum(x, taps, size, stride)), (x, taps)
 
     def backward(saved: tuple[Tensor, list[Tensor]], upstream: Tensor) -> tuple[Tensor, Tensor]:
         x, taps = saved
         # Summing along the image's width first leaves a third of the numbers to reduce.
         columns = ops.split(upstream, size[1], axis=2) if size[1] > 1 else [upstream]
-        rows = [
+        lines = [
             total(
                 _view(x, (row * gap, at * stride), (size[0], side), (stride, gap)) * column
                 for at, column in enumerate(columns)
             )
             for row in range(side)
         ]
-        sums = ops.sum(ops.sum(ops.stack(rows), axis=2), axis=-1)
+        sums = ops.sum(ops.sum(ops.stack(lines), axis=2), axis=-1)
         return (
             shifted_sum(_spread(upstream, window, shape), taps[::-1], shape[1:3], 1),
             ops.reshape(ops.transpose(sums, (0, 2, 1)), (side * side, -1)),
@@ -115,7 +115,7 @@ def pooled_stem(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
         else:
             wide = ops.einsum("ktp,to->pko", placed, kernel)
             corners = ops.split(mix(patches, ops.reshape(wide, (-1, 4 * width))), 4)
-        top = _tagged_maximum(corners)
+        top = stored(_tagged_maximum(corners))
         return top, (x, patches, top)
 
     def backward(saved: tuple[Tensor, Tensor, Tensor], upstream: Tensor) -> tuple[Tensor, Tensor]:
@@ -133,14 +133,14 @@ def max_pool(x: Tensor, side: int) -> Tensor:
     size = height // side, width // side
 
     def forward(x: Tensor) -> tuple[Tensor, Tensor]:
-        top = _tagged_maximum([_view(x, at, size, side) for at in np.ndindex(side, side)])
+        top = stored(_tagged_maximum([_view(x, at, size, side) for at in np.ndindex(side, side)]))
         return top, top
 
     def backward(top: Tensor, upstream: Tensor) -> tuple[Tensor]:
         apart = channels, size[0], 1, size[1], 1, batch
         places = np.arange(side * side, dtype="int32").reshape(1, 1, side, 1, side, 1)
         won = ops.equal(ops.reshape(_tag(top, side * side), apart), places)
-        shares = ops.where(won, ops.reshape(upstream, apart), 0.0)
+        shares = stored(ops.where(won, ops.reshape(upstream, apart), 0.0))
         shares = ops.reshape(shares, (channels, size[0] * side, size[1] * side, batch))
         return (_pad(shares, (0, height % side), (0, width % side)),)
 
@@ -152,6 +152,15 @@ def average_pool(x: Tensor, side: int) -> Tensor:
     x = _view(x, (0, 0), (height - height % side, width - width % side), 1)
     x = ops.reshape(x, (channels, height // side, side, width // side, side, batch))
     return total(ops.unstack(total(ops.unstack(x, axis=2)), axis=3)) / side**2
+
+
+def global_average(x: Tensor) -> Tensor:
+    shape = x.shape[0], x.shape[1] * x.shape[2], x.shape[3]
+
+    def backward(_: None, upstream: Tensor) -> tuple[Tensor]:
+        return (stored(ops.broadcast_to(upstream[:, None] / shape[1], shape)),)
+
+    return with_gradient(lambda x: (ops.mean(x, axis=1), None), backward, ops.reshape(x, shape))
 
 
 def normalise(x: Tensor, gain: Tensor, shift: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
@@ -222,7 +231,7 @@ def _patches(x: Tensor, window: Window, size: Iterable[int]) -> Tensor:
     down = y * window.stride + i * window.dilation
     across = z * window.stride + j * window.dilation
     index = ((channel * height + down) * width + across).reshape(-1, *size).astype("int32")
-    return ops.take(ops.reshape(x, (-1, batch)), index, axis=0)
+    return stored(rows(ops.reshape(x, (-1, batch)), index))
 
 
 def _tagged_maximum(values: list[Tensor]) -> Tensor:

@@ -104,7 +104,7 @@ class Pass:
             case spec.Centre():
                 return 2 * x - 1
             case spec.GlobalAverage():
-                return ops.mean(ops.reshape(x, (x.shape[0], -1, batch)), axis=1)
+                return kernels.global_average(x)
             case spec.GlobalMax():
                 return ops.max(ops.reshape(x, (x.shape[0], -1, batch)), axis=1)
             case spec.Grid():

@@ -13,7 +13,7 @@ from mnistsearch.errors import InputError, MnistsearchError
 #: leave a strided outer loop to be vectorised. That also compiles sooner.
 XLA_FLAGS = (
     "--xla_cpu_prefer_vector_width=512 --xla_cpu_parallel_codegen_split_count=1 "
-    "--xla_llvm_disable_expensive_passes=true "
+    "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1 "
     "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
 )
 
@@ -48,7 +48,7 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
             "OMP_NUM_THREADS": str(threads),
         }.items():
             os.environ.setdefault(name, value)
-    with _silenced():
+    with silenced():
         from mnistsearch.training import backend
 
         if kind == "gpu" and not backend.on_gpu():
@@ -62,7 +62,7 @@ def peak_memory() -> int:
 
 
 @contextlib.contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Drop what the back end writes to standard error before it reads its log level."""
     sys.stderr.flush()
     original = os.dup(2)
