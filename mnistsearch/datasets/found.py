@@ -1,6 +1,5 @@
 """What a reader found, before it is checked and split."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -61,7 +60,7 @@ def is_hidden(name: str) -> bool:
 
 def as_text(name: str) -> str:
     """A file's name, fit to store and the same on every system."""
-    text = os.fsencode(name).decode(errors="backslashreplace")
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     return unicodedata.normalize("NFC", text)  # macOS stores accents apart from their letters
 
 

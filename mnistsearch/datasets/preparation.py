@@ -15,8 +15,9 @@ from mnistsearch.errors import InputError
 Preparation: TypeAlias = dict[str, Any]
 VERSION = 1
 
-#: The share of training images that must agree for a background to be shared.
-AGREEING = 0.97
+#: For a background to be shared: the share of training images that are all light on dark or all
+#: dark on light, and the share whose border is plain. In tiny images the subject often touches it.
+AGREEING, PLAIN = 0.97, 2 / 3
 #: Grey levels this close count as the same, and this far apart as another background.
 NEAR, FAR = 16, 64
 
@@ -25,10 +26,10 @@ def preparation_for(images: NDArray[np.uint8]) -> Preparation:
     count, height, width, channels = images.shape
     sample = images[:: max(1, count // 1000)].mean(axis=3, dtype=np.float32)
     backgrounds, inks, plain = _levels(sample)
-    dark = backgrounds < inks
-    agreeing = max(np.mean(plain & dark), np.mean(plain & ~dark))
+    dark = np.mean(backgrounds < inks)
     background, ink = round(float(np.median(backgrounds))), round(float(np.median(inks)))
-    shared = agreeing >= AGREEING and abs(background - ink) > NEAR
+    shared = max(dark, 1 - dark) >= AGREEING and plain.mean() >= PLAIN
+    shared &= abs(background - ink) > NEAR
     return {
         "version": VERSION,
         "height": height,

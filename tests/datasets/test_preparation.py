@@ -60,6 +60,12 @@ def test_light_ink_is_inverted_for_a_model_of_paper(files, digits, prepare):
     assert "it is light on dark" in notes[0]
 
 
+def test_subjects_that_touch_the_border_still_share_a_background(files, digits):
+    images, labels = digits[0].copy(), digits[1]
+    images[:24] = np.maximum(images[:24], np.arange(28) * 4)
+    assert load(files.npz(x=images, y=labels)).preparation["background"] == 0
+
+
 def test_inverting_keeps_the_hue(files, digits, prepare):
     images, labels = digits
     red_on_black = np.stack([images, images * 0, images * 0], axis=3)
