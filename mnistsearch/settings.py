@@ -204,7 +204,7 @@ def _table(table: Any, known: Iterable[str], owner: str) -> dict[str, Any]:
         key = SYNONYMS.get(key, key)
         if key not in known:
             advice = way_out(key, known)
-            if key in KEYS:
+            if key in KEYS and f"{key}s" not in known:
                 advice = "It is the study's: move it above the first [table]."
             elif key in RECIPE_KEYS:
                 advice = "Put it in a recipe table."
@@ -268,6 +268,9 @@ def _read(file: Path) -> dict[str, Any]:
         raise InputError("this is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"this is not valid TOML: {error}.") from None
-    if isinstance(source := values.get("dataset"), str) and (file.parent / source).exists():
-        values["dataset"] = str(file.parent / source)
+    if isinstance(source := values.get("dataset"), str):
+        from mnistsearch.datasets.named import NAMES
+
+        if source not in NAMES and (file.parent / source).exists():
+            values["dataset"] = str((file.parent / source).absolute())
     return values

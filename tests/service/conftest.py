@@ -1,0 +1,1 @@
+from service.rig import rig, store, url  # noqa: F401

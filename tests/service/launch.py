@@ -1,0 +1,12 @@
+"""The command line with training replaced by a sleep, and with a quick heartbeat."""
+
+import os
+
+from mnistsearch.cli import main
+from mnistsearch.search import processes
+from mnistsearch.store import database
+
+processes.JOBS = "service.sleepy"
+database.HEARTBEAT = float(os.environ.get("HEARTBEAT", 0.25))
+database.GRACE = float(os.environ.get("GRACE", database.GRACE))
+main()

@@ -1,0 +1,74 @@
+"""Stands in for `mnistsearch.search.jobs`: training becomes a short sleep.
+
+Files in the folder $SLEEPY steer it. `hold` keeps trials running for as long as it exists.
+`die`, `raise`, `diverge` and `grow` hold the seeds that they hit, or `all`.
+"""
+
+import json
+import os
+import random
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from mnistsearch.errors import CandidateError, MnistsearchError
+from mnistsearch.trials import Result
+
+ballast = []
+
+
+def _folder():
+    return Path(os.environ["SLEEPY"])
+
+
+def _hits(fault, seed):
+    file = _folder() / fault
+    return file.exists() and bool({"all", str(seed)} & set(file.read_text().split()))
+
+
+def _note(**facts):
+    with (_folder() / "calls").open("a") as file:
+        file.write(json.dumps({"pid": os.getpid(), **facts}) + "\n")
+
+
+def prepare(device):
+    if device != "cpu" and not (_folder() / "gpus").exists():
+        raise MnistsearchError(f"{device} is missing")
+
+
+def run(digest, candidate, bars, options, *, fetch, on_epoch):
+    seed, teacher = candidate.seed, options["teacher"]
+    cores = sorted(os.sched_getaffinity(0))
+    _note(call="run", seed=seed, cores=cores, **options | {"teacher": teacher and teacher.decode()})
+    on_epoch({"epoch": 1}, 2)
+    time.sleep(0.02)
+    while (_folder() / "hold").exists():
+        time.sleep(0.02)
+    if _hits("die", seed):
+        os.kill(os.getpid(), signal.SIGKILL)
+    if _hits("raise", seed):
+        raise RuntimeError("the back end is broken")
+    if _hits("diverge", seed):
+        raise CandidateError("training diverged")
+    if _hits("grow", seed):
+        ballast.append(b"x" * (20 << 20))
+    recipe = replace(candidate.recipe, epochs=candidate.recipe.epochs or 2)
+    accuracy = round(random.Random(f"{candidate.architecture} {seed}").uniform(0.5, 1), 4)
+    curve = ({"epoch": 1, "loss": 1.0}, {"epoch": 2, "loss": 0.5, "val_accuracy": accuracy})
+    _note(call="done", seed=seed)
+    return Result(recipe, accuracy, 1 - accuracy, curve, (1 - accuracy,)), str(accuracy).encode()
+
+
+def teach(digest, architecture, seed, *, fetch):
+    _note(call="teach")
+    time.sleep(0.5)
+    while (_folder() / "hold").exists():
+        time.sleep(0.02)
+    return f"teacher {architecture}".encode()
+
+
+def score(digest, models, split, *, fetch):
+    """On the test split the order is reversed, so a pick made there would show."""
+    _note(call="score", split=split)
+    return [1.5 - float(model) if split == "test" else float(model) for model in models], 0.75
