@@ -40,7 +40,7 @@ class Layout:
         self.blocks = architecture.blocks(task)
         weights = [
             Weight(name, _matrix_shape(name, variable))
-            for name, variable in _named(stock.build(architecture, task)).items()
+            for name, variable in named(stock.build(architecture, task)).items()
             if variable.trainable
         ]
         for index, (step, _) in enumerate(self.blocks):
@@ -66,12 +66,12 @@ class Layout:
         return [group.astype("float32") for group in groups]
 
     def unpack(self, groups: list[Tensor]) -> dict[str, Tensor]:
-        named = {w.name: group for w, group in zip(self.alone, groups[1:], strict=True)}
+        parts = {w.name: group for w, group in zip(self.alone, groups[1:], strict=True)}
         library = np if isinstance(groups[0], np.ndarray) else ops
         ends = np.cumsum([weight.size for weight in self.packed])[:-1].tolist()
         for weight, part in zip(self.packed, library.split(groups[0], ends), strict=False):
-            named[weight.name] = library.reshape(part, weight.shape)
-        return named
+            parts[weight.name] = library.reshape(part, weight.shape)
+        return parts
 
     def deliver(self, groups: list[np.ndarray], moments: np.ndarray, model: keras.Model) -> None:
         """Write the weights into a stock model. `moments` holds means, then mean squares."""
@@ -94,7 +94,7 @@ class Layout:
                 shift = values[f"{block}_head/shift"][:, 0] - mean * gain
                 values[f"block{dense}_bias"] += (shift @ values[f"block{dense}_kernel"])[:, None]
                 values[f"block{dense}_kernel"] *= gain[:, None]
-        for name, variable in _named(model).items():
+        for name, variable in named(model).items():
             variable.assign(values[name].reshape(variable.shape).astype("float32"))
 
     def _draw(self, weight: Weight, init: str, rng: np.random.Generator) -> np.ndarray:
@@ -113,9 +113,9 @@ class Layout:
         return values
 
 
-def _named(model: keras.Model) -> dict[str, keras.Variable]:
+def named(model: keras.Model) -> dict[str, keras.Variable]:
     """Variables by block and role, the same for each stock form that a layer can take."""
-    named = {}
+    found = {}
     for layer in model.layers:
         block, _, part = layer.name.partition("_")
         for variable in layer.weights:
@@ -125,8 +125,8 @@ def _named(model: keras.Model) -> dict[str, keras.Variable]:
                 role = variable.name.removeprefix("pointwise_")
             else:
                 role = part + variable.path.partition(layer.name)[2]
-            named[f"{block}_{role}"] = variable
-    return named
+            found[f"{block}_{role}"] = variable
+    return found
 
 
 def _matrix_shape(name: str, variable: keras.Variable) -> tuple[int, int]:

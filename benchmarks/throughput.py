@@ -1,0 +1,132 @@
+"""Training throughput on one core, against stock `model.fit` at its best.
+
+    python benchmarks/throughput.py [reference] [sampled] [families] [ARCHITECTURE ...]
+
+Stock Keras gets the same network with batch normalisation, AdamW and float arrays, in a process
+of its own with none of our compiler flags, and the best of batch 64 or 128, `jit_compile` on or
+off, and `steps_per_execution` 1 or 32. Ours runs its default recipe at the better of the same
+two batches. Compiling is left out on both sides, and the two never run at once.
+"""
+
+import itertools
+import multiprocessing
+import os
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+
+import click
+
+from mnistsearch import datasets
+from mnistsearch.datasets.dataset import Split
+from mnistsearch.search.proposals import propose
+from searchspace import MNIST, Architecture, Recipe, Space
+
+REFERENCE = "conv8 maxpool sep10 sep10 sep10 sep12 gap"
+FAMILIES = (
+    "avgpool3 flatten dense10",
+    "flatten dense256 dropout0.3 dense128 dropout0.3",
+    "gru8",
+    "lstm56",
+    "patches8 encoder8:h2 token",
+    "patches32 encoder64:h4 encoder64:h4 token act=gelu",
+    "conv32 maxpool conv64 maxpool flatten dense128 dropout0.3",
+)
+BATCHES = (64, 128)
+
+
+def sampled(count: int, seed: int) -> list[str]:
+    """Draws from the prior, as a search of budget 1,000 makes them with no starting shapes."""
+    draws = (propose(Space(1000), MNIST, seed, n, [], shapes=False) for n in range(count))
+    return [str(draw.candidate.architecture) for draw in draws if draw]
+
+
+def images_for(architecture: Architecture) -> int:
+    """An epoch of whole executions that takes a moment."""
+    cost = architecture.macs(MNIST) + architecture.params(MNIST)
+    return 4096 * max(1, min(3, 1_000_000 // cost))
+
+
+def stock(text: str, device: str) -> tuple[float, str]:
+    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", XLA_PYTHON_CLIENT_PREALLOCATE="false")
+    os.environ["CUDA_VISIBLE_DEVICES"] = device.partition(":")[2] or "-1"
+    import keras
+
+    from mnistsearch.training.stock import build
+
+    architecture, train = Architecture.parse(text), datasets.load("mnist").train
+    count = images_for(architecture)
+    images, labels = train.images[:count].astype("float32") / 255, train.labels[:count]
+    speeds = {}
+    # JAX without compilation is far slower than with it.
+    jits = (False, True) if keras.backend.backend() == "tensorflow" else (True,)
+    for jit in jits:
+        for steps, batch in itertools.product((32, 1), BATCHES[::-1]):
+            model = build(architecture, MNIST, unfolded=True)
+            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+            model.compile("adamw", loss, jit_compile=jit, steps_per_execution=steps)
+            ends = []
+            clock = keras.callbacks.LambdaCallback(
+                on_epoch_end=lambda *_, ends=ends: ends.append(time.perf_counter())
+            )
+            model.fit(images, labels, batch, epochs=3, verbose=0, callbacks=[clock])
+            speed = count / min(b - a for a, b in itertools.pairwise(ends))
+            speeds[f"batch {batch}, jit {jit}, steps {steps}"] = speed
+            if speed < max(speeds.values()) / 2.5:
+                break  # no batch or step count makes up for this
+    best = max(speeds, key=speeds.__getitem__)
+    return speeds[best], best
+
+
+def ours(text: str, device: str) -> float:
+    from mnistsearch.training import runtime
+
+    runtime.configure(device)
+    from mnistsearch import training
+
+    architecture, data = Architecture.parse(text), datasets.load("mnist")
+    count = 3 * images_for(architecture)
+    train, validation = data.train, data.validation
+    data = replace(
+        data,
+        train=Split(train.images[:count], train.labels[:count]),
+        validation=Split(validation.images[:100], validation.labels[:100]),
+    )
+    return max(
+        training.train(architecture, data, Recipe(epochs=1, batch=batch)).result.images_per_second
+        for batch in BATCHES
+        for _ in range(2)
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("what", nargs=-1)
+@click.option("--device", default="cpu", help="cpu or gpu:N.")
+@click.option("--seed", default=2027, help="Seeds the sampled architectures.")
+@click.option("--count", default=20, help="How many are sampled.")
+def main(what: tuple[str, ...], device: str, seed: int, count: int) -> None:
+    if device == "cpu":
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    groups = {"reference": [REFERENCE], "sampled": sampled(count, seed), "families": FAMILIES}
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as theirs, ProcessPoolExecutor(1, spawn) as mine:
+        for name in what or groups:
+            ratios = []
+            for text in groups.get(name, [name]):
+                base, how = theirs.submit(stock, text, device).result()
+                speed = mine.submit(ours, text, device).result()
+                ratios.append(speed / base)
+                size = Architecture.parse(text).params(MNIST)
+                click.echo(
+                    f"{ratios[-1]:5.1f}x {speed:9,.0f} against {base:7,.0f} images/s "
+                    f"({how}) {size:,}: {text}"
+                )
+            if len(ratios) > 1:
+                mean = statistics.geometric_mean(ratios)
+                click.echo(f"{name}: geometric mean {mean:.1f}x, lowest {min(ratios):.1f}x")
+
+
+if __name__ == "__main__":
+    main()
