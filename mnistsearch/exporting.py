@@ -10,13 +10,14 @@ from mnistsearch.errors import InputError, MnistsearchError
 from mnistsearch.export import folder
 from mnistsearch.export.options import Options
 from mnistsearch.store import Study, pareto
+from mnistsearch.studies import get_study
 from mnistsearch.trials import Trial
 
 Say = Callable[[str], None]
 
 
 def export_model(
-    study: Study,
+    study: Study | str | None,
     form: str,
     out: str | PathLike[str],
     *,
@@ -29,6 +30,7 @@ def export_model(
     floats: bool = False,
     fine_tune: bool = True,
     force: bool = False,
+    storage: str | None = None,
     say: Say = lambda _: None,
 ) -> dict[str, Any]:
     """Write one model as "keras", "tflite" or "c" in the folder `out`, and return its figures.
@@ -36,6 +38,7 @@ def export_model(
     It is the given trial's, else the most accurate within `max_params`, or with `min_accuracy`
     the smallest that still reaches that on validation in the form written.
     """
+    study = get_study(study, storage=storage)
     options = Options(form, prefix, prune, floats, fine_tune)
     folder.check_free(Path(out), options.names, force)
     if trial is None:

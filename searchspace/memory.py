@@ -88,7 +88,7 @@ def ram(architecture: Architecture, task: Task) -> int | None:
 
 def _filtered(step: Step, normalised: bool) -> Stage:
     layer = step.layer
-    filters = (step.input.channels,) if isinstance(layer, layers.Separable) else ()
+    filters = (step.input.channels,) * isinstance(layer, layers.Separable)
     filters += (step.output.channels,) * (1 + normalised)
     if not isinstance(layer, layers.Window):
         return Stage(step.input, step.output, filters)

@@ -35,7 +35,7 @@ class _Tables:
     shifts: list[int] = field(default_factory=list)
 
     def add_filter(self, shape: Shape, before: Coding, op: Op, curve: Op | None) -> None:
-        """`shape` is that of the input, which for all but a stage's first filter is one position."""
+        """`shape` is that of the input: one position, for all but a stage's first filter."""
         factor, weights, channel = 0, 0, len(self.biases)
         if op.weights:
             kernel = op.weights.kernel.transpose(3, 0, 1, 2).tobytes()

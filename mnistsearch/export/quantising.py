@@ -31,8 +31,8 @@ RATIO_BITS = 7
 def quantise(network: Network, images: Array) -> Network:
     largest = max(network.input.size, *(op.output.size for op in network.ops))
     count = min(IMAGES, max(NUMBERS // largest, 32))
-    x = np.random.default_rng(0).permutation(len(images))[:count]
-    x = images[x].astype(np.float32) / 255
+    chosen = np.random.default_rng(0).permutation(len(images))[:count]
+    x = images[chosen].astype(np.float32) / 255
     ops, coding = list(network.ops), PIXELS
     for place in range(len(ops)):
         op = ops[place]

@@ -1,0 +1,254 @@
+"""`export` and `predict`, as users run them."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from mnistsearch import training
+from mnistsearch.cli import cli
+from mnistsearch.export import flatbuffer, forms, host, isolated, pruning
+from mnistsearch.export.litert import Runner
+from mnistsearch.export.options import Options
+from mnistsearch.settings import Settings
+from mnistsearch.store import Store
+from mnistsearch.store.queue import record
+from mnistsearch.training import stock
+from mnistsearch.trials import Candidate, Result
+from searchspace import MNIST, Architecture, Recipe
+
+TRAINED, UNTRAINED, GELU, LSTM = range(4)
+
+
+def invoke(*words, status=0):
+    result = CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    if status:
+        return result.stderr.splitlines()[-1]
+    return json.loads(result.stdout) if "json" in words else result
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory, digits, trained, best_shape):
+    """Runs `export` on a study whose untrained models claim more than they can keep."""
+    url = f"sqlite:///{tmp_path_factory.mktemp('store')}/store.db"
+    study = Store(url).create(Settings.of(budget=2000), digits)
+    saved = training.save(trained.model)
+    record(study, Candidate(best_shape, Recipe(), 0), trained.result, saved)
+    for text, claim in ("conv2:s3 gap", 0.6), ("conv3:s3 gap act=gelu", 0.7), ("lstm2", 0.75):
+        architecture = Architecture.parse(text)
+        saved = training.save(stock.build(architecture, MNIST))
+        record(study, Candidate(architecture, Recipe(), 0), Result(Recipe(), claim, 1.0), saved)
+
+    def run(out, *words, status=0, form="json"):
+        words = ("--storage", url, "--out", out, "--format", form, *words)
+        return invoke("export", *words, status=status)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def exported(export, tmp_path_factory):
+    """One folder with a Keras export, and then a TFLite one."""
+    out = tmp_path_factory.mktemp("exported")
+    return out, export(out, "--as", "keras"), export(out, "--as", "tflite", "--force")
+
+
+@pytest.fixture
+def seven(digits, tmp_path):
+    """A seven as a scanner would give it: large, and dark on white."""
+    pixels = digits.train.images[digits.train.labels == 7].mean(axis=0)[..., 0]
+    path = tmp_path / "seven.png"
+    Image.fromarray((255 - pixels * 255 / pixels.max()).astype(np.uint8)).resize((84, 84)).save(
+        path
+    )
+    return path
+
+
+def accuracy(scores, split):
+    return np.mean(np.argmax(scores, axis=1) == split.labels)
+
+
+def test_plain_keras_finds_the_size_and_accuracy_of_the_front(exported, trained, digits):
+    out, figures, _ = exported
+    model = keras.saving.load_model(out / "model.keras")
+    assert all(type(layer).__module__.startswith("keras.") for layer in model.layers)
+    assert (figures["trial"], figures["params"], model.count_params()) == (TRAINED, 994, 994)
+    measured = accuracy(model(digits.validation.images / 255), digits.validation)
+    assert measured == figures["val_accuracy"] == trained.result.val_accuracy
+    assert accuracy(model(digits.test.images / 255), digits.test) == figures["test_accuracy"]
+
+
+def test_tflite_is_int8_and_its_figures_are_the_files(exported, digits):
+    out, _, figures = exported
+    data = (out / "model.tflite").read_bytes()
+    runner = Runner(data)
+    assert json.loads((out / "model.json").read_text()) == figures
+    assert runner.input["dtype"] == runner.output["dtype"] == np.int8
+    assert figures["input"] == {
+        "shape": [1, 28, 28, 1],
+        "scale": pytest.approx(1 / 255),
+        "zero_point": -128,
+    }
+    assert figures["file_bytes"] == len(data)
+    assert figures["ops"] == [
+        "CONV_2D",
+        "DEPTHWISE_CONV_2D",
+        "HARD_SWISH",
+        "MAX_POOL_2D",
+        "RESHAPE",
+    ]
+    assert figures["class_names"][7] == "seven"
+    for key, split in ("val_accuracy", digits.validation), ("test_accuracy", digits.test):
+        assert figures[key] == accuracy(runner.scores(split.images), split)
+    assert figures["float_val_accuracy"] - figures["val_accuracy"] < 0.00201
+    if isolated.has_micro():
+        assert figures["micro"] == {"images": 64, "same_answers": 64}
+        assert 26 * 26 * 8 < figures["arena_bytes"] < 16000
+
+
+def test_c_is_compiled_and_checked(export, exported, tmp_path):
+    shown = export(tmp_path, "--as", "c", "--prefix", "digits", form="table").stdout
+    figures = json.loads((tmp_path / "digits.json").read_text())
+    assert {path.name for path in tmp_path.iterdir()} == {
+        *("digits.c", "digits.h", "digits_test.h", "digits.json")
+    }
+    assert "int digits_predict(const uint8_t *pixels);" in (tmp_path / "digits.h").read_text()
+    assert figures["compiled_images"] == 1000
+    assert figures["val_accuracy"] == exported[2]["device_val_accuracy"]
+    assert f"{figures['ram_bytes']:,} bytes" in shown
+
+
+def test_c_without_a_compiler_says_that_it_was_not_run(export, tmp_path, monkeypatch):
+    monkeypatch.setattr(host, "compiler", lambda: None)
+    words = "--as", "c", "--trial", UNTRAINED, "--no-fine-tune"
+    assert "No C compiler" in export(tmp_path, *words, form="table").stderr
+    assert json.loads((tmp_path / "model.json").read_text())["compiled_images"] == 0
+
+
+def test_the_accuracy_asked_for_holds_in_the_form_written(export, tmp_path):
+    words = "--as", "tflite", "--min-accuracy", "55%", "--no-fine-tune"
+    assert "no model keeps 55.00%" in export(tmp_path, *words, "--max-params", 900, status=1)
+    assert not any(tmp_path.iterdir())
+    assert export(tmp_path, *words)["trial"] == TRAINED
+
+
+def test_the_best_within_a_size_passes_over_what_cannot_run(export, tmp_path):
+    assert export(tmp_path / "a", "--max-params", 900)["trial"] == LSTM
+    result = export(tmp_path, "--max-params", 900, "--as", "c", "--no-fine-tune", form="table")
+    assert f"Passing over trial {LSTM}: the C form has no recurrent layers" in result.stderr
+    assert json.loads((tmp_path / "model.json").read_text())["trial"] == UNTRAINED
+
+
+def test_fine_tuning_steps_in_where_quantising_costs_too_much(
+    trained, best_shape, digits, monkeypatch
+):
+    def harmed(*arguments):
+        network = quantise(*arguments)
+        kernel = network.ops[-1].weights.kernel
+        kernel[..., 3] = kernel[..., 3] // 2
+        return network
+
+    quantise = forms.quantise
+    monkeypatch.setattr(forms, "quantise", harmed)
+    monkeypatch.setattr(forms, "TOLERANCE", 0.01)
+    few = replace(digits, test=None)
+    made = forms.Form(trained.model, best_shape, few, Options("tflite"))
+    assert made.figures["fine_tuned"]
+    assert made.figures["untuned_val_accuracy"] < made.float_accuracy - 0.01 <= made.accuracy + 1e-9
+
+
+def test_pruning_zeroes_weights_and_keeps_the_size(export, tmp_path, monkeypatch):
+    monkeypatch.setattr(pruning, "STEPS", 400)
+    figures = export(tmp_path, "--prune", 0.3)
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    kernels = np.concatenate([each.ravel() for each in model.get_weights() if each.ndim > 1])
+    assert figures["params"] == model.count_params() == 994
+    assert figures["nonzero_weights"] == np.count_nonzero(kernels) == round(0.7 * len(kernels))
+    assert figures["val_accuracy"] > figures["unpruned_val_accuracy"] - 0.05
+
+
+def test_a_recurrent_network_is_written_in_floats_on_request(export, tmp_path):
+    figures = export(tmp_path, "--trial", LSTM, "--as", "tflite", "--float")
+    assert figures["dtype"] == "float32"
+    assert figures["val_accuracy"] == pytest.approx(figures["float_val_accuracy"], abs=0.002)
+    assert figures["ops"] == flatbuffer.operators((tmp_path / "model.tflite").read_bytes())
+
+
+def test_a_converter_that_aborts_leaves_an_error_and_no_file(export, tmp_path, monkeypatch):
+    def aborting(_command, **keywords):
+        return run([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"], **keywords)
+
+    run = subprocess.run
+    monkeypatch.setattr(subprocess, "run", aborting)
+    error = export(tmp_path, "--trial", GELU, "--as", "tflite", "--float", status=1)
+    assert "converter failed (signal 9)" in error
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (
+            f"--trial {GELU} --as tflite",
+            "has no GELU. Export it --as keras, or --as tflite --float",
+        ),
+        ("--family rnn --as c", "has no recurrent layers"),
+        ("--family vit", "has no complete vit trial"),
+        ("--trial 99", "has no trial 99"),
+        ("--trial 0 --max-params 5", "--trial names the model"),
+        ("--max-params 5", "the smallest has 50"),
+        ("--min-accuracy 100", "no model reaches 100.00%"),
+        ("--prefix ../x", "is not a name in C"),
+        ("--prune 1", "Give a fraction below 1"),
+        ("--prune nan", "Give a fraction below 1"),
+        ("--as c --float", "applies to TFLite alone"),
+    ],
+)
+def test_a_wrong_request_is_one_line(export, tmp_path, words, message):
+    assert message in export(tmp_path / "out", *words.split(), status=2)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.json"])
+def test_nothing_is_overwritten_without_force(export, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert "--force" in export(tmp_path, status=2)
+    assert "not a folder" in export(tmp_path / name / "below", "--force", status=2)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.tflite"])
+def test_predict_prepares_an_image_as_training_did(exported, seven, name):
+    (answer,) = invoke("predict", exported[0] / name, seven, "--format", "json")
+    assert (answer["label"], answer["index"]) == ("seven", 7)
+    assert 0.5 < answer["probability"] <= 1
+    assert "Inverted" in invoke("predict", exported[0] / name, seven).stderr
+
+
+def test_predict_takes_a_bare_model_and_ignores_anothers_description(exported, seven, tmp_path):
+    model = keras.saving.load_model(exported[0] / "model.keras")
+    model.name = "another"
+    model.save(tmp_path / "model.keras")
+    (tmp_path / "model.json").write_bytes((exported[0] / "model.json").read_bytes())
+    result = invoke("predict", tmp_path / "model.keras", seven)
+    assert "taken to be for MNIST" in result.stderr
+    assert result.stdout.splitlines()[1].split()[1] == "7"
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.tflite", "model.c"])
+def test_predict_refuses_what_is_not_a_model(seven, tmp_path, name):
+    (tmp_path / name).write_text("not a model")
+    assert name in invoke("predict", tmp_path / name, seven, status=2)
+
+
+def test_predict_refuses_a_newer_description(exported, seven, tmp_path):
+    (tmp_path / "model.tflite").write_bytes((exported[0] / "model.tflite").read_bytes())
+    (tmp_path / "model.json").write_text('{"version": 99}')
+    assert "Upgrade" in invoke("predict", tmp_path / "model.tflite", seven, status=2)
