@@ -33,6 +33,8 @@ class Dispatcher:
         #: The studies with work. Each holds its history, so the others are let go.
         self._studies = {study.uuid: study} if study else {}
         self._served: dict[str, float] = {}
+        #: The study that was being asked when the store went away: it may hold the claim.
+        self._asked: Study | None = None
         self._lock = threading.Lock()
 
     def demand(self) -> list[tuple[Study, roster.Demand]]:
@@ -50,7 +52,9 @@ class Dispatcher:
         demand = self.demand()
         # The study with the fewest running trials goes first; among equals, they take turns.
         demand.sort(key=lambda pair: (pair[1].running, self._served.get(pair[0].uuid, 0)))
-        for study in [study for study, need in demand if need.open]:
+        unanswered = [self._asked] if self._asked else []
+        for study in unanswered + [study for study, need in demand if need.open]:
+            self._asked = None
             try:
                 if claim := self._claim(study, lease, wary):
                     self._served[study.uuid] = time.monotonic()
@@ -59,6 +63,7 @@ class Dispatcher:
             except StudyGone:
                 pass
             except StoreError:
+                self._asked = study
                 raise
             except Exception as error:  # one study's fault must not stop the others
                 log.debug("sampling failed", exc_info=True)

@@ -9,7 +9,7 @@ import mnistsearch
 from mnistsearch import InputError, MnistsearchError, Store
 from mnistsearch.repeats import mean_interval
 from mnistsearch.search import processes, proposals
-from mnistsearch.store import queue
+from mnistsearch.store import StoreUnavailable, queue
 
 
 def search(**options):
@@ -62,6 +62,20 @@ def test_a_fault_in_one_studys_sampling_spares_the_others(rig, monkeypatch):
     mnistsearch.work(workers=1, until_idle=True)
     assert (broken.status().state, sound.status().state) == ("stopped", "finished")
     assert "ZeroDivisionError" in broken.status().fault
+
+
+def test_a_claim_whose_answer_was_lost_is_taken_up_again(rig, monkeypatch):
+    studies = [create(Store(), experiments=[experiment(1)]) for _ in range(2)]
+    real = queue.take
+
+    def take_and_lose_the_answer(*arguments, **keywords):
+        monkeypatch.setattr(queue, "take", real)
+        real(*arguments, **keywords)
+        raise StoreUnavailable("the connection broke")
+
+    monkeypatch.setattr(queue, "take", take_and_lose_the_answer)
+    mnistsearch.work(workers=1, until_idle=True)
+    assert [trial.state for study in studies for trial in study.history()] == ["complete"] * 2
 
 
 def test_a_search_in_which_everything_diverges_stops_early_with_the_cause(rig):
