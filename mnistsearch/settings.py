@@ -2,6 +2,7 @@
 
 import math
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -146,7 +147,8 @@ def check_size(architecture: Architecture, task: Task) -> None:
 
 def whole(key: str, value: Any, low: int, high: int) -> int:
     if not (_is_number(value) and low <= value <= high and value == math.floor(value)):
-        raise InputError(f"{key} cannot be {value!r}. Give a whole number from {low} to {high:,}.")
+        form = "a whole number" + ", without quotes," * isinstance(value, str)
+        raise InputError(f"{key} cannot be {value!r}. Give {form} from {low} to {high:,}.")
     return int(value)
 
 
@@ -168,7 +170,7 @@ def checked(key: str, value: Any) -> Any:
         case "families", _:
             words = value if isinstance(value, list | tuple) and value else [value]
             return tuple(dict.fromkeys(_word("family", word, FAMILIES) for word in words))
-        case "name", str() if value.strip() and value.isprintable() and len(value) <= MAX_NAME:
+        case "name", str() if value.strip() and len(value) <= MAX_NAME and _is_printable(value):
             return value.strip()
         case "name", _:
             raise InputError(f"a name must be text of 1 to {MAX_NAME} printable characters.")
@@ -185,6 +187,11 @@ def checked(key: str, value: Any) -> Any:
 
 def _is_number(value: Any) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, bool)
+
+
+def _is_printable(text: str) -> bool:
+    """Unlike `str.isprintable`, this allows the joiners that emoji and some scripts need."""
+    return all(unicodedata.category(letter) not in ("Cc", "Cs", "Zl", "Zp") for letter in text)
 
 
 def _word(key: str, value: Any, known: tuple[str, ...]) -> str:

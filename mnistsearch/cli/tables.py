@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 
+FEW_IMAGES = 2000
 CSV_COLUMNS = (
     *("trial", "params", "macs", "ram", "val_accuracy", "val_loss"),
     *("family", "overall", "architecture", "recipe", "seed", "origin", "parent"),
@@ -115,11 +116,11 @@ def _mixed(points: Sequence[Record]) -> bool:
 
 def _interval(study: "Study", accuracy: float) -> str:
     """Shown only where the validation split is small enough for it to matter."""
-    from mnistsearch.datasets import accuracy_interval
-    from mnistsearch.datasets.description import FEW
+    if (images := study.summary["counts"]["validation"]) >= FEW_IMAGES:
+        return ""
+    from mnistsearch.datasets import accuracy_interval  # with NumPy, a quarter of `front`'s time
 
-    images = study.summary["counts"]["validation"]
-    return _range(accuracy_interval(accuracy, images)) if images < FEW else ""
+    return _range(accuracy_interval(accuracy, images))
 
 
 def _range(interval: Sequence[float] | None) -> str:

@@ -61,6 +61,11 @@ def test_a_file_as_people_save_it_reads_the_same(read, saved):
     assert read(saved) == read(CLEAN)
 
 
+def test_a_name_may_be_in_any_script(read):
+    name = "\u0645\u06cc\u200c\u0631 \U0001f469\u200d\U0001f52c"
+    assert read(CLEAN.replace("Small", name)).experiments[0].name == name
+
+
 def test_options_override_the_file(read):
     settings = read(CLEAN, budget=700, trials=9, families=("rnn",), seed=None, recipe={"turn": 5})
     assert (settings.budget, settings.families, settings.seed) == (700, ("rnn",), 5)
