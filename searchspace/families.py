@@ -36,7 +36,9 @@ class _Convolutional:
 
 
 def conv(chooser: Chooser, task: Task) -> Iterator[Sketch]:
-    stem = _Block("standard", *(choose(chooser, f"stem_{n}") for n in ("kernel", "padding", "step")))
+    stem = _Block(
+        "standard", *(choose(chooser, f"stem_{n}") for n in ("kernel", "padding", "step"))
+    )
     blocks = []
     for index in range(1, choose(chooser, "depth") + 1):
         kind = choose(chooser, f"{index}.type")

@@ -29,7 +29,9 @@ class Space:
             if family not in FAMILIES:
                 raise SpaceError(f"there is no family {family!r}. {way_out(family, FAMILIES)}")
         if self.budget > MAX_BUDGET:
-            raise SpaceError(f"a budget of {self.budget:,} is too large. Use {MAX_BUDGET:,} at most.")
+            raise SpaceError(
+                f"a budget of {self.budget:,} is too large. Use {MAX_BUDGET:,} at most."
+            )
         if (self.min_params or 0) > self.budget:
             raise SpaceError(f"min_params is above the budget of {self.budget:,}. Lower it.")
 
@@ -92,7 +94,9 @@ class Given:
         self.values = values
 
     def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
-        return self.values[name] if name in self.values else max(choices, key=prior(name).__getitem__)
+        return (
+            self.values[name] if name in self.values else max(choices, key=prior(name).__getitem__)
+        )
 
     def suggest_float(self, name: str, low: float, high: float) -> float:
         return float(self.values.get(name, high))

@@ -47,10 +47,10 @@ def prune(model: keras.Model, fraction: float, train: Split) -> keras.Model:
             _cut(weights, masks, fraction * (1 - (1 - stretch / CUTS) ** 3))
         for batch in random.integers(len(train), size=(interval, BATCH)):
             learner.train_on_batch(train.images[batch] / np.float32(255), train.labels[batch])
-    values = [value for layer in learner.layers for value in layer.get_weights()]
-    if not all(np.isfinite(value).all() for value in values):
+    for layer, learnt in zip(pruned.layers, learner.layers, strict=True):
+        layer.set_weights(learnt.get_weights())
+    if not all(np.isfinite(value).all() for value in pruned.get_weights()):
         raise MnistsearchError("fine-tuning diverged after pruning. Give --prune a lower fraction.")
-    pruned.set_weights(values)
     return pruned
 
 

@@ -22,7 +22,7 @@ HSWISH_FLAT, TANH_FLAT = 3.0, 3.2
 TANH = Coding(1 / 128, 0)
 STEPS = HIGHEST - LOWEST
 #: A ceiling comes down by this factor, at most this many times.
-CLIP, CLIPS = 0.8, 8
+CLIP, CLIPS = 0.85, 10
 #: A weight scale is the output's scale times a number of so few bits. The multipliers of one
 #: filter then share a large factor, and the C form keeps a byte for each in place of four.
 RATIO_BITS = 7
@@ -105,8 +105,8 @@ def _range(y: Array, rest: Sequence[Op]) -> tuple[float, float]:
 def _ceiling(y: Array, low: float, high: float, rest: Sequence[Op]) -> float:
     """Where to clip before a hard-swish, whose channels cannot be stretched.
 
-    Clipping a loud channel leaves finer steps for the quiet ones. The ceiling comes down for as
-    long as that brings the network's answers closer to what they were.
+    Clipping a loud channel leaves finer steps for the quiet ones. Of ever lower ceilings, this is
+    the one that keeps the network's answers closest to what they were.
     """
     exact = _log_softmax(_through(rest, y))
 
@@ -115,12 +115,13 @@ def _ceiling(y: Array, low: float, high: float, rest: Sequence[Op]) -> float:
         x = _snapped(run(rest[0], _snapped(y, coding)), _coding_after(rest[0], coding))
         return float(np.sum(np.exp(exact) * (exact - _log_softmax(_through(rest[1:], x)))))
 
-    least = divergence(high)
-    for _ in range(CLIPS):
-        if (lower := divergence(high * CLIP)) >= least:
+    # Rounding makes the divergence ragged, so only a steep rise ends the descent.
+    tried: dict[float, float] = {}
+    for ceiling in (high * CLIP**step for step in range(CLIPS)):
+        tried[ceiling] = divergence(ceiling)
+        if tried[ceiling] > 2 * min(tried.values()):
             break
-        least, high = lower, high * CLIP
-    return high
+    return min(tried, key=tried.__getitem__)
 
 
 def _log_softmax(logits: Array) -> Array:

@@ -13,11 +13,11 @@ from mnistsearch.datasets import Split
 from mnistsearch.export.lowering import Tensor, apply
 from mnistsearch.export.network import CURVES, HIGHEST, LOWEST, Array, Coding, Network
 
-ROUNDS, STEPS, BATCH = 8, 400, 64
+ROUNDS, STEPS, BATCH = 12, 400, 64
 #: A round is shorter where it would pass over the images more often than this.
 EPOCHS = 5
 #: Adam's rate at the start of each round, in integer steps.
-RATE = 0.04
+RATE = 0.06
 
 
 def fine_tune(

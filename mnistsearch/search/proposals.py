@@ -159,4 +159,6 @@ def _recipe(
 
 
 def _range(name: str) -> BaseDistribution:
-    return FloatDistribution(0, 1) if name == "size" else CategoricalDistribution(tuple(prior(name)))
+    return (
+        FloatDistribution(0, 1) if name == "size" else CategoricalDistribution(tuple(prior(name)))
+    )

@@ -15,6 +15,8 @@ if keras.backend.backend() == "tensorflow":
     from tensorflow.compiler.tf2xla.python import xla
 
     tf.get_logger().setLevel("ERROR")
+    # With full precision a model scores the same on the GPU that trained it as anywhere else.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     OutOfMemory: Any = (MemoryError, tf.errors.ResourceExhaustedError)
 
     def compiled(function: Function) -> Function:
@@ -51,6 +53,13 @@ if keras.backend.backend() == "tensorflow":
         start = tf.stack([index, *[0] * len(value.shape)])
         return xla.dynamic_update_slice(x, value[None], start)
 
+    def pad(x: Tensor, amounts: list[tuple[int, int, int]]) -> Tensor:
+        """For each axis, zeros before, after and between the entries."""
+        before, after, between = zip(*amounts, strict=True)
+        padded = xla.pad(x, 0.0, before, after, between)
+        sizes = zip(x.shape, amounts, strict=True)
+        return tf.ensure_shape(padded, [n + a + b + (n - 1) * c for n, (a, b, c) in sizes])
+
     def stored(x: Tensor) -> Tensor:
         """Keep XLA from fusing across this point: a fused reshape stops the vectoriser."""
         return xla.optimization_barrier(x)[0]
@@ -61,10 +70,14 @@ if keras.backend.backend() == "tensorflow":
 elif keras.backend.backend() == "jax":
     import jax
 
+    jax.config.update("jax_default_matmul_precision", "highest")
     OutOfMemory = MemoryError
     compiled = jax.jit
     section = jax.lax.slice
     stored = jax.lax.optimization_barrier
+
+    def pad(x: Tensor, amounts: list[tuple[int, int, int]]) -> Tensor:
+        return jax.lax.pad(x, 0.0, amounts)
 
     def gradients(function: Function, inputs: Any) -> tuple[Any, Any]:
         return jax.grad(function, has_aux=True)(inputs)

@@ -33,7 +33,7 @@ class Batches:
         self.run_steps = math.ceil(self.steps_per_epoch / math.ceil(self.steps_per_epoch / longest))
         self.groups = self.batch // math.gcd(self.batch, LANES)
         self._gather = backend.compiled(self._gathered)
-        self._warp = backend.compiled(self._warped)
+        self.warp = backend.compiled(self._warped)
 
     def epoch(self, rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
         """For each run of a shuffled epoch, its rows as (steps, batch) and how many steps count."""
@@ -46,7 +46,7 @@ class Batches:
         """Floats as (steps, channels, height, width, batch), augmented if a recipe says so."""
         pixels = self._gather(self.images, rows)
         if recipe and recipe.augments:
-            return self._warp(pixels, random_warps(recipe, (len(rows), self.groups), rng))
+            return self.warp(pixels, random_warps(recipe, (len(rows), self.groups), rng))
         return pixels
 
     def _gathered(self, images: Tensor, rows: Tensor) -> Tensor:
@@ -58,7 +58,9 @@ class Batches:
     def _warped(self, pixels: Tensor, warps: Tensor) -> Tensor:
         """Bilinear sampling; beyond the edge, the edge goes on."""
         steps, channels, height, width, batch = pixels.shape
-        y, x, group = np.meshgrid(_centred(height), _centred(width), range(self.groups), indexing="ij")
+        y, x, group = np.meshgrid(
+            _centred(height), _centred(width), range(self.groups), indexing="ij"
+        )
         corner, shares = 0, []
         for axis, length in enumerate((height, width)):
             terms = ops.unstack(backend.stored(ops.tile(warps[:, :, axis], (1, width, 1))), axis=-1)
@@ -67,9 +69,13 @@ class Batches:
             at = ops.clip(at, 0.0, max(length - 1.001, 0))
             corner = corner * length + ops.floor(at)
             shares.append(ops.reshape(backend.stored(at - ops.floor(at)), (steps, 1, -1, 1)))
-        corner = backend.stored(ops.cast(corner, "int32") * self.groups + group.reshape(height, -1).astype("int32"))
+        corner = backend.stored(
+            ops.cast(corner, "int32") * self.groups + group.reshape(height, -1).astype("int32")
+        )
         planes = np.arange(steps * channels, dtype="int32").reshape(steps, channels, 1)
-        index = backend.stored(planes * (height * width * self.groups) + ops.reshape(corner, (steps, 1, -1)))
+        index = backend.stored(
+            planes * (height * width * self.groups) + ops.reshape(corner, (steps, 1, -1))
+        )
         lanes = ops.reshape(pixels, (-1, batch // self.groups))
         down, across = self.groups * width * (height > 1), self.groups * (width > 1)
 
@@ -77,7 +83,9 @@ class Batches:
             return one + share * (other - one)
 
         rows = (
-            between(backend.rows(lanes, index + at), backend.rows(lanes, index + at + across), shares[1])
+            between(
+                backend.rows(lanes, index + at), backend.rows(lanes, index + at + across), shares[1]
+            )
             for at in (0, down)
         )
         return ops.reshape(backend.stored(between(next(rows), next(rows), shares[0])), pixels.shape)

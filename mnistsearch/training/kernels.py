@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from keras import ops
 
-from mnistsearch.training.backend import Tensor, rows, section, stored, with_gradient
+from mnistsearch.training.backend import Tensor, pad, rows, section, stored, with_gradient
 from searchspace.layers import Window
 
 
@@ -32,8 +32,9 @@ def mix(x: Tensor, kernel: Tensor) -> Tensor:
 
 def convolve(x: Tensor, kernel: Tensor, window: Window, *, first: bool) -> Tensor:
     """`kernel` is (taps x inputs, outputs). The `first` layer passes no gradient back."""
-    if window.kernel == window.stride == 1:
-        return mix(x, kernel)
+    if window.kernel == 1:
+        every = _view(x, (0, 0), map(window.length, x.shape[1:3]), window.stride)
+        return mix(every if window.stride > 1 else x, kernel)
     size = [window.length(length) for length in x.shape[1:3]]
     if first:
         return mix(_patches(_padded(x, window), window, size), kernel)
@@ -45,10 +46,12 @@ def convolve(x: Tensor, kernel: Tensor, window: Window, *, first: bool) -> Tenso
 
     def backward(saved: tuple[Tensor, Tensor], upstream: Tensor) -> tuple[Tensor, Tensor]:
         patches, kernel = saved
-        turned = ops.flip(ops.reshape(kernel, (window.kernel**2, shape[0], -1)), 0)
-        turned = ops.reshape(ops.transpose(turned, (0, 2, 1)), (-1, shape[0]))
-        spread = _patches(_spread(upstream, window, shape), replace(window, stride=1), shape[1:3])
-        return mix(spread, turned), flat(patches) @ ops.transpose(flat(upstream))
+        shares = ops.split(mix(upstream, ops.transpose(kernel)), window.kernel**2)
+        by_x = total(
+            _placed(share, window, shape, window.dilation * np.array(tap))
+            for share, tap in zip(shares, np.ndindex(window.kernel, window.kernel), strict=True)
+        )
+        return stored(by_x), flat(patches) @ ops.transpose(flat(upstream))
 
     return with_gradient(forward, backward, x, kernel)
 
@@ -60,7 +63,9 @@ def depthwise(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
 
     def shifted_sum(x: Tensor, taps: list[Tensor], size: Iterable[int], stride: int) -> Tensor:
         offsets = gap * np.array(list(np.ndindex(side, side)))
-        return total(_view(x, at, size, stride) * tap for at, tap in zip(offsets, taps, strict=True))
+        return total(
+            _view(x, at, size, stride) * tap for at, tap in zip(offsets, taps, strict=True)
+        )
 
     def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, tuple[Tensor, list[Tensor]]]:
         x, taps = _padded(x, window), _taps(kernel)
@@ -78,8 +83,10 @@ def depthwise(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
             for row in range(side)
         ]
         sums = ops.sum(ops.sum(ops.stack(lines), axis=2), axis=-1)
+        # With this margin around the gradient, the flipped kernel turns it into the input's.
+        spread = _placed(upstream, window, shape, [window.span - 1] * 2, window.span - 1)
         return (
-            shifted_sum(_spread(upstream, window, shape), taps[::-1], shape[1:3], 1),
+            shifted_sum(stored(spread), taps[::-1], shape[1:3], 1),
             ops.reshape(ops.transpose(sums, (0, 2, 1)), (side * side, -1)),
         )
 
@@ -123,7 +130,9 @@ def pooled_stem(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
         corners = np.arange(4, dtype="int32").reshape(4, 1, 1)
         shares = ops.where(ops.equal(_tag(flat(top), 4)[None], corners), flat(upstream)[None], 0.0)
         sums = ops.reshape(shares, (4 * width, -1)) @ ops.transpose(flat(patches))
-        return ops.zeros_like(x), ops.einsum("ktp,kop->to", placed, ops.reshape(sums, (4, width, -1)))
+        return ops.zeros_like(x), ops.einsum(
+            "ktp,kop->to", placed, ops.reshape(sums, (4, width, -1))
+        )
 
     return with_gradient(forward, backward, x, kernel)
 
@@ -140,18 +149,31 @@ def max_pool(x: Tensor, side: int) -> Tensor:
         apart = channels, size[0], 1, size[1], 1, batch
         places = np.arange(side * side, dtype="int32").reshape(1, 1, side, 1, side, 1)
         won = ops.equal(ops.reshape(_tag(top, side * side), apart), places)
-        shares = stored(ops.where(won, ops.reshape(upstream, apart), 0.0))
-        shares = ops.reshape(shares, (channels, size[0] * side, size[1] * side, batch))
-        return (_pad(shares, (0, height % side), (0, width % side)),)
+        return (_unpooled(ops.where(won, ops.reshape(upstream, apart), 0.0), height, width),)
 
     return with_gradient(forward, backward, x)
 
 
 def average_pool(x: Tensor, side: int) -> Tensor:
     channels, height, width, batch = x.shape
-    x = _view(x, (0, 0), (height - height % side, width - width % side), 1)
-    x = ops.reshape(x, (channels, height // side, side, width // side, side, batch))
-    return total(ops.unstack(total(ops.unstack(x, axis=2)), axis=3)) / side**2
+    rows, columns = height // side, width // side
+
+    def forward(x: Tensor) -> tuple[Tensor, None]:
+        x = total(_view(x, (at, 0), (rows, width), (side, 1)) for at in range(side))
+        x = total(_view(x, (0, at), (rows, columns), (1, side)) for at in range(side))
+        return stored(x / side**2), None
+
+    def backward(_: None, upstream: Tensor) -> tuple[Tensor]:
+        shares = ops.reshape(upstream / side**2, (channels, rows, 1, columns, 1, batch))
+        return (
+            _unpooled(
+                ops.broadcast_to(shares, (channels, rows, side, columns, side, batch)),
+                height,
+                width,
+            ),
+        )
+
+    return with_gradient(forward, backward, x)
 
 
 def global_average(x: Tensor) -> Tensor:
@@ -185,10 +207,14 @@ def normalise(x: Tensor, gain: Tensor, shift: Tensor, epsilon: float) -> tuple[T
         by_rows = (upstream - rows * slope + (mean * slope - by_shift / count)) * scale
         return by_rows, by_gain, by_shift, ops.zeros((2, *mean.shape))
 
-    return ops.reshape(with_gradient(forward, backward, rows, gain, shift, moments), x.shape), moments
+    return ops.reshape(
+        with_gradient(forward, backward, rows, gain, shift, moments), x.shape
+    ), moments
 
 
-def _view(x: Tensor, start: Iterable[int], size: Iterable[int], stride: int | tuple[int, int]) -> Tensor:
+def _view(
+    x: Tensor, start: Iterable[int], size: Iterable[int], stride: int | tuple[int, int]
+) -> Tensor:
     """A strided window of the two image axes."""
     (top, left), (height, width) = map(int, start), size
     down, across = (stride, stride) if isinstance(stride, int) else stride
@@ -208,19 +234,23 @@ def _padded(x: Tensor, window: Window) -> Tensor:
     return _pad(x, window.padding(x.shape[1]), window.padding(x.shape[2]))
 
 
-def _spread(upstream: Tensor, window: Window, shape: tuple[int, ...]) -> Tensor:
-    """An output's gradient, laid out so that the flipped kernel turns it into the input's."""
-    channels, height, width, batch = upstream.shape
-    if (stride := window.stride) > 1:
-        upstream = ops.reshape(upstream, (channels, height, 1, width, 1, batch))
-        gaps = 0, stride - 1
-        upstream = ops.pad(upstream, [(0, 0), (0, 0), gaps, (0, 0), gaps, (0, 0)])
-        upstream = ops.reshape(upstream, (channels, height * stride, width * stride, batch))
-    pads = []
-    for length, spread in zip(shape[1:3], upstream.shape[1:3], strict=True):
-        before = window.padding(length)[0]
-        pads.append((window.span - 1 - before, max(length + before - spread, 0)))
-    return _pad(upstream, *pads)
+def _placed(
+    x: Tensor, window: Window, shape: tuple[int, ...], offset: Iterable[int], margin: int = 0
+) -> Tensor:
+    """Output positions put back, a stride apart, in a frame of the input's size plus a margin."""
+    amounts = []
+    for count, length, shift in zip(x.shape[1:3], shape[1:3], offset, strict=True):
+        before = int(shift) - window.padding(length)[0]
+        after = length + margin - before - ((count - 1) * window.stride + 1)
+        amounts.append((before, after, window.stride - 1))
+    return pad(x, [(0, 0, 0), *amounts, (0, 0, 0)])
+
+
+def _unpooled(shares: Tensor, height: int, width: int) -> Tensor:
+    """From (channel, row, place, column, place, batch) to a pool's input."""
+    channels, rows, side, columns, _, batch = shares.shape
+    shares = ops.reshape(stored(shares), (channels, rows * side, columns * side, batch))
+    return stored(_pad(shares, (0, height % side), (0, width % side)))
 
 
 def _patches(x: Tensor, window: Window, size: Iterable[int]) -> Tensor:
@@ -231,7 +261,7 @@ def _patches(x: Tensor, window: Window, size: Iterable[int]) -> Tensor:
     down = y * window.stride + i * window.dilation
     across = z * window.stride + j * window.dilation
     index = ((channel * height + down) * width + across).reshape(-1, *size).astype("int32")
-    return stored(rows(ops.reshape(x, (-1, batch)), index))
+    return stored(rows(ops.reshape(stored(x), (-1, batch)), index))
 
 
 def _tagged_maximum(values: list[Tensor]) -> Tensor:

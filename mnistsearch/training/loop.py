@@ -47,7 +47,9 @@ class Loop:
         channels = sum(norm.size for norm in self.layout.norms)
         return backend.repeat(run.count, step, (state, ops.zeros((2,)), ops.zeros((2, channels))))
 
-    def _loss(self, groups: list[Tensor], run: Run, at: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+    def _loss(
+        self, groups: list[Tensor], run: Run, at: Tensor
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
         layout = self.layout
         network = Pass(layout.architecture, layout.unpack(groups), backend.row(run.noise, at))
         logits = network.logits(layout.task, backend.row(run.pixels, at))
@@ -59,7 +61,10 @@ class Loop:
         # The gradient of cross-entropy is known, so the loss that is differentiated is linear.
         error = ops.exp(log_shares) - truth
         if run.teaching:
-            taught, (temperature, share) = backend.row(run.teaching[0], at), ops.unstack(run.teaching[1])
+            taught, (temperature, share) = (
+                backend.row(run.teaching[0], at),
+                ops.unstack(run.teaching[1]),
+            )
             soft = ops.softmax(below / temperature, 0) - ops.softmax(taught / temperature, 0)
             error += share * (temperature * soft - error)
         hits = ops.cast(below >= 0, "float32")

@@ -71,7 +71,9 @@ class Optimizer:
             covariances = [covariances[0] + slabs @ _t(slabs), covariances[1] + _t(slabs) @ slabs]
             gradients = [_t(left) @ slabs @ right, *gradients[1:]]
         first = [m + (1 - MOMENTUM) * (g - m) for m, g in zip(state.first, gradients, strict=True)]
-        second = [v + (1 - memory) * (g * g - v) for v, g in zip(state.second, gradients, strict=True)]
+        second = [
+            v + (1 - memory) * (g * g - v) for v, g in zip(state.second, gradients, strict=True)
+        ]
         steps = [m / (ops.sqrt(v * correction) + 1e-8) for m, v in zip(first, second, strict=True)]
         if self.rotate:
             steps[0] = ops.take(ops.reshape(left @ steps[0] @ _t(right), (-1,)), self.back)

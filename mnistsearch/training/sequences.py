@@ -6,7 +6,7 @@ from keras import ops
 
 from mnistsearch.training import backend
 from mnistsearch.training.backend import Tensor
-from mnistsearch.training.kernels import flat, mix
+from mnistsearch.training.kernels import flat, mix, total
 
 #: From the gates' sums over the input and over the output, and the state, to the next state.
 #: A state's first entry is the layer's output.
@@ -87,12 +87,44 @@ def recur(cell: Cell, inputs: Tensor, kernel: Tensor, recurrent: Tensor, biases:
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     """Scaled dot-product attention over (features, tokens, batch)."""
     features, tokens, batch = query.shape
-    query, key, value = (ops.reshape(x, (heads, -1, tokens, batch)) for x in (query, key, value))
-    scores = ops.sum(query[:, :, None] * key[:, :, :, None], axis=1) * (features / heads) ** -0.5
-    shares = ops.exp(scores - ops.stop_gradient(ops.max(scores, axis=1, keepdims=True)))
-    shares = shares / ops.sum(shares, axis=1, keepdims=True)
-    mixed = ops.sum(shares[:, None] * value[:, :, :, None], axis=2)
-    return ops.reshape(mixed, (features, tokens, batch))
+    scale = (features / heads) ** -0.5
+
+    # The axes are (head, feature, key, query, batch), each of length one where a tensor lacks it.
+    def by_key(x: Tensor) -> Tensor:
+        return ops.reshape(x, (heads, -1, tokens, 1, batch))
+
+    def by_query(x: Tensor) -> Tensor:
+        return ops.reshape(x, (heads, -1, 1, tokens, batch))
+
+    def joined(x: Tensor) -> Tensor:
+        return ops.reshape(x, (features, tokens, batch))
+
+    def forward(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        scores = _contract(by_key(key), by_query(query), 1) * scale
+        shares = ops.exp(scores - ops.max(scores, axis=2, keepdims=True))
+        shares = backend.stored(shares / ops.sum(shares, axis=2, keepdims=True))
+        return joined(_contract(shares, by_key(value), 2)), (query, key, value, shares)
+
+    def backward(saved: tuple[Tensor, ...], upstream: Tensor) -> tuple[Tensor, ...]:
+        query, key, value, shares = saved
+        by_shares = _contract(by_key(value), by_query(upstream), 1)
+        by_scores = backend.stored(shares * (by_shares - _contract(shares, by_shares, 2)) * scale)
+        return (
+            joined(_contract(by_scores, by_key(key), 2)),
+            joined(_contract(by_scores, by_query(query), 3)),
+            joined(_contract(shares, by_query(upstream), 3)),
+        )
+
+    return backend.with_gradient(forward, backward, query, key, value)
+
+
+def _contract(one: Tensor, other: Tensor, axis: int) -> Tensor:
+    """The sum of products along an axis. Written out, a short one is a single vectorised pass."""
+    one, other, length = backend.stored(one), backend.stored(other), one.shape[axis]
+    if not 1 < length <= 32:
+        return ops.sum(one * other, axis=axis, keepdims=True)
+    pairs = zip(ops.split(one, length, axis), ops.split(other, length, axis), strict=True)
+    return backend.stored(total(a * b for a, b in pairs))
 
 
 def layer_norm(x: Tensor, gain: Tensor, shift: Tensor, epsilon: float) -> Tensor:

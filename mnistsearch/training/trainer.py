@@ -76,7 +76,12 @@ class _Training:
         teacher: keras.Model | None,
     ):
         assert recipe.epochs is not None and recipe.rate is not None
-        self.dataset, self.recipe, self.epochs, self.rate = dataset, recipe, recipe.epochs, recipe.rate
+        self.dataset, self.recipe, self.epochs, self.rate = (
+            dataset,
+            recipe,
+            recipe.epochs,
+            recipe.rate,
+        )
         self.taught = models.logits(teacher, dataset.train.images) if recipe.teacher else None
         started = time.perf_counter()
         self.rng = np.random.default_rng(seed)
@@ -185,7 +190,9 @@ class _Training:
         sums, steps = np.zeros((2, 0)), 0
         if layout.norms:
             rng = np.random.default_rng(0)
-            runs = batches.epoch(rng)[: math.ceil(STATISTICS_IMAGES / batches.batch / batches.run_steps)]
+            runs = batches.epoch(rng)[
+                : math.ceil(STATISTICS_IMAGES / batches.batch / batches.run_steps)
+            ]
             seen = [self._call(rows, count, None, rng, learn=False)[2] for rows, count in runs]
             sums, steps = np.sum(seen, axis=0, dtype="float64"), sum(count for _, count in runs)
         weights = [np.asarray(group) for group in self.state.weights]

@@ -45,7 +45,9 @@ class Layout:
         ]
         for index, (step, _) in enumerate(self.blocks):
             names = ["gain"] if architecture.norm_of(step.layer) == "before" else []
-            if architecture.norm == "before" and isinstance(step.layer, spec.GlobalPool | spec.Grid):
+            if architecture.norm == "before" and isinstance(
+                step.layer, spec.GlobalPool | spec.Grid
+            ):
                 # This one folds into the next dense layer.
                 names = ["head/gain", "head/shift"]
             weights += [Weight(f"block{index}_{name}", (step.output.channels, 1)) for name in names]

@@ -42,7 +42,7 @@ def _blur(images: Images, radius: float, rng: np.random.Generator) -> Images:
     blurred = np.empty_like(images)
     for i, channel in np.ndindex(len(images), images.shape[-1]):
         plane = Image.fromarray(images[i, ..., channel])
-        blurred[i, ..., channel] = plane.filter(ImageFilter.GaussianBlur(radius))
+        blurred[i, ..., channel] = np.asarray(plane.filter(ImageFilter.GaussianBlur(radius)))
     return blurred
 
 
@@ -59,12 +59,13 @@ def _shift(images: Images, pixels: float, rng: np.random.Generator) -> Images:
 def _move(images: Images, angles: NDArray, offsets: NDArray) -> Images:
     moved, backgrounds = np.empty_like(images), _backgrounds(images)
     for i, channel in np.ndindex(backgrounds.shape):
-        moved[i, ..., channel] = Image.fromarray(images[i, ..., channel]).rotate(
+        plane = Image.fromarray(images[i, ..., channel]).rotate(
             float(angles[i]),
             Image.Resampling.BILINEAR,
             translate=offsets[i].tolist(),
             fillcolor=int(backgrounds[i, channel]),
         )
+        moved[i, ..., channel] = np.asarray(plane)
     return moved
 
 

@@ -8,7 +8,8 @@ from typing import Literal
 
 from mnistsearch import training
 from mnistsearch.errors import InputError
-from mnistsearch.store import Store, Study
+from mnistsearch.store import Study
+from mnistsearch.studies import get_study
 from mnistsearch.trials import Trial
 from mnistsearch.views.page import page
 from searchspace import way_out
@@ -19,7 +20,7 @@ SIGNATURE = b'<meta name="generator" content="mnistsearch">'
 
 
 def report(
-    name: str | Study | None = None,
+    study: Study | str | None = None,
     out: str | os.PathLike[str] = "report.html",
     *,
     trials: Iterable[int] = (),
@@ -36,13 +37,12 @@ def report(
     if split not in SPLITS:
         raise InputError(f"a report cannot read the split {split!r}. {way_out(split, SPLITS)}")
     _check_target(out, force)
-    study = name if isinstance(name, Study) else Store(storage, create=False).study(name)
+    study = get_study(study, storage=storage)
     fronts, chosen = _fetch(study, list(dict.fromkeys(trials)))
-    history = study.history()
     models = [
         (trial, functools.partial(training.logits, training.load(data))) for trial, data in chosen
     ]
-    text = page(study.name, study.settings.budget, study.dataset(), history, fronts, models, split)
+    text = page(study, fronts, models, split)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8", errors="replace")
     return out

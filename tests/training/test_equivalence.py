@@ -80,7 +80,9 @@ def test_written_gradients_match_automatic_ones(task, text):
     deliver(layout, groups, moments, model)
     values = [keras.ops.convert_to_tensor(v.numpy()) for v in model.trainable_variables]
     # An embedding's gradient is sparse until something is added to it.
-    automatic = [0 * v + g for v, g in zip(values, backend.gradients(theirs, values)[0], strict=True)]
+    automatic = [
+        0 * v + g for v, g in zip(values, backend.gradients(theirs, values)[0], strict=True)
+    ]
     expected = dict(zip(map(id, model.trainable_variables), automatic, strict=True))
     found = layout.unpack([np.asarray(group) for group in found])
     for name, variable in weights.named(model).items():

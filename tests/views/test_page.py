@@ -31,7 +31,7 @@ def show(tab, tmp_path):
     def show(study, number):
         models = [(study.trial(number), never_the_second_class(study.task.classes))]
         file = tmp_path / "report.html"
-        text = page(study.name, 5000, study.dataset(), study.history(), study.fronts(), models)
+        text = page(study, study.fronts(), models)
         file.write_text(text, encoding="utf-8")
         requests, complaints = [], []
         tab.on("request", lambda request: requests.append(request.url))
@@ -93,7 +93,7 @@ def test_the_page_shows_the_study(tab, show, study):
         )
 
     done, waiting = rows(tab, "#experiments")
-    assert done[:6] == [MARKUP, "1,187", "3", "75.00% ±\xa05.00", "70.00%", "80.00%"]
+    assert done[:7] == [MARKUP, "1,187", "3", "75.00% ±\xa05.00", "70.00%", "80.00%", "12.3 s"]
     assert waiting[2:4] == ["0 of 1", "waiting"]
     assert rows(tab, "#refinements")[0][:4] == ["trial 0", "29", "1", "65.00%"]
 

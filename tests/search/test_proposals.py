@@ -1,0 +1,72 @@
+"""The sampler, against a made-up loss that favours hard-swish, depth and size."""
+
+import math
+from collections import Counter
+
+from mnistsearch.search.proposals import bars, propose
+from mnistsearch.trials import Candidate, Result, Trial
+from searchspace import FAMILIES, MNIST, Architecture, Recipe, Space
+
+
+def flaws(architecture):
+    return (architecture.activation != "hswish") + abs(len(architecture.layers) - 7) / 2
+
+
+def finished(number, candidate, losses, choices=None):
+    result = Result(candidate.recipe, 0.9, losses[-1], rungs=losses)
+    size = candidate.architecture.params(MNIST)
+    return Trial(number, "complete", candidate, size, 0, None, choices or {}, result)
+
+
+def search(space, count, seed=0, **options):
+    history = []
+    for number in range(count):
+        if not (proposal := propose(space, MNIST, seed, number, history, **options)):
+            break
+        architecture = proposal.candidate.architecture
+        loss = 40 / architecture.params(MNIST) * math.exp(flaws(architecture) / 2)
+        history.append(finished(number, proposal.candidate, (loss,), proposal.choices))
+    return history
+
+
+def test_a_seed_repeats_and_no_candidate_does():
+    first = search(Space(1000), 60)
+    assert first == search(Space(1000), 60) != search(Space(1000), 60, seed=1)
+    assert len({(t.candidate.architecture, t.candidate.recipe) for t in first}) == 60
+    sizes = sorted(trial.params for trial in first)
+    assert sizes[0] < 60 and 970 < sizes[-1] <= 1000
+
+
+def test_the_history_steers_towards_better_networks():
+    def late_flaws(sampler):
+        late = search(Space(1000, min_params=500), 70, shapes=False, sampler=sampler)[35:]
+        return sum(flaws(trial.candidate.architecture) for trial in late)
+
+    assert late_flaws("tpe") < 0.6 * late_flaws("random")
+
+
+def test_families_take_turns():
+    history = search(Space(5000, FAMILIES), 48)
+    assert Counter(t.candidate.architecture.family for t in history) == dict.fromkeys(FAMILIES, 12)
+
+
+def test_fixed_recipe_keys_hold_and_a_small_space_runs_out():
+    fixed = {"rate": 0.004, "decay": 0.0, "shift": 2.0}
+    history = search(Space(30), 200, recipe=fixed)
+    assert 1 < len(history) < 200
+    assert {trial.candidate.recipe for trial in history} == {Recipe(**fixed)}
+
+
+def test_the_bar_follows_the_front_of_runs_of_the_same_length():
+    def candidate(width):
+        return Candidate(Architecture.parse(f"conv{width} gap"), Recipe(), 0)
+
+    assert bars(candidate(9), MNIST, []) == (math.inf,)
+    history = [
+        finished(0, candidate(4), (1.0, 0.8)),
+        finished(1, candidate(6), (2.0,)),
+        finished(2, candidate(16), (0.5, 0.2)),
+        finished(3, candidate(17), (0.9,)),
+    ]
+    first, second = bars(candidate(9), MNIST, history)
+    assert 0.6 < first < 1.0 and 0.25 < second < 0.6
