@@ -42,7 +42,8 @@ class Space:
             kind = "network" if self.families == FAMILIES[:1] else f"{family} network"
             if self.max_ram is not None and ram(least, task) is None:
                 raise SpaceError(
-                    f"--max-ram bounds the C form, which the {family} family lacks. Drop one of them."
+                    f"--max-ram bounds the C form, which the {family} family lacks. "
+                    "Drop one of them."
                 )
             for limit, cost, unit, option in (
                 (self.budget, least.params(task), "parameters", "--budget"),

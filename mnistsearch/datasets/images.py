@@ -1,6 +1,5 @@
 """One image file to pixels. Loading a folder and predicting both go through `read_image`."""
 
-import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,7 +86,9 @@ def _opened(path: str | PathLike[str]) -> Iterator[Image.Image]:
             f"{path} is corrupt, or not a PNG, JPEG, BMP, GIF, TIFF, WebP or PPM image. "
             "Replace or remove it."
         ) from None
-    except (OSError, ValueError, TypeError, SyntaxError, EOFError, struct.error) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's parsers raise nearly every kind on a damaged file
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"cannot read {path}: {error.strerror}. Check the path.") from error
         raise InputError(f"{path} is corrupt ({error}). Replace or remove it.") from error

@@ -33,7 +33,7 @@ class _Buffer(schema.BufferT):
     """Data that starts on the boundary that the schema asks for."""
 
     def Pack(self, builder: flatbuffers.Builder) -> int:
-        builder.Prep(ALIGNMENT, self.data.size)
+        builder.Prep(ALIGNMENT, np.asarray(self.data).nbytes)
         return super().Pack(builder)
 
 

@@ -104,9 +104,8 @@ def pooled_stem(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
     x = _padded(x, window)
     larger = replace(window, kernel=side + 1, stride=2)
     # placed[corner] scatters the kernel's rows to the rows of the larger patch.
-    rows = np.eye((side + 1) ** 2 * channels, dtype="float32")
-    rows = rows.reshape(side + 1, side + 1, channels, -1)
-    placed = np.stack([rows[i : i + side, j : j + side] for i, j in np.ndindex(2, 2)])
+    units = np.eye((side + 1) ** 2 * channels, dtype="f").reshape(side + 1, side + 1, channels, -1)
+    placed = np.stack([units[i : i + side, j : j + side] for i, j in np.ndindex(2, 2)])
     placed = placed.reshape(4, kernel.shape[0], -1)
 
     def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:

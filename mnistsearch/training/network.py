@@ -144,8 +144,9 @@ class Pass:
         def through(x: Tensor, name: str) -> Tensor:
             return dense(x, self._weight(f"{name}/kernel"), self._weight(f"{name}/bias"))
 
-        parts = (through(x, f"attention/{name}") for name in ("query", "key", "value"))
-        branch = through(sequences.attend(*parts, heads=layer.heads), "attention/attention_output")
+        query, key, value = (through(x, f"attention/{name}") for name in ("query", "key", "value"))
+        attended = sequences.attend(query, key, value, layer.heads)
+        branch = through(attended, "attention/attention_output")
         x = self._layer_norm(x + self._drop(branch, layer.dropout), "attention_norm")
         branch = through(self.activate(through(x, "expand")), "project")
         return self._layer_norm(x + self._drop(branch, layer.dropout), "project_norm")

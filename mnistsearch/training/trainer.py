@@ -135,7 +135,7 @@ class _Training:
         )
 
     def _epochs_between_checks(self) -> int:
-        """Stock layers score a tiny network about as slowly as an epoch trains it, so check seldom."""
+        """Scoring a tiny network takes about as long as an epoch of it, so check seldom."""
         if self.recipe.stop_after or self.recipe.schedule == "plateau":
             return 1
         layout = self.loop.layout

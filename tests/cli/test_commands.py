@@ -165,5 +165,7 @@ def test_every_command_and_option_is_documented():
         subcommands = getattr(command, "commands", {"": command})
         for word, each in subcommands.items():
             assert f"`{name} {word}".strip() in overview
-            options = [p.opts[0] for p in each.params if isinstance(p, click.Option)]
-            assert [option for option in options if option not in manual] == []
+            options = [
+                p.opts + p.secondary_opts for p in each.params if isinstance(p, click.Option)
+            ]
+            assert [names for names in options if not any(n in manual for n in names)] == []

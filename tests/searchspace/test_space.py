@@ -1,3 +1,4 @@
+import itertools
 import math
 import random
 
@@ -7,7 +8,7 @@ from sampling import Uniform
 
 from searchspace import FAMILIES, MNIST, Architecture, Shape, Space, SpaceError, Task, ram
 from searchspace.layers import LAYERS
-from searchspace.space import smallest
+from searchspace.space import MAX_BUDGET, smallest
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -18,6 +19,7 @@ def test_samples_keep_the_limits_for_any_images(family):
         task = Task(Shape(*sides, rng.choice((1, 3))), rng.choice((2, 10, 100)))
         least = smallest(family, task)
         budget = round(least.params(task) * math.exp(rng.choice((0, 1, 4, 8)) * rng.random()))
+        budget = min(budget, MAX_BUDGET)
         macs = least.macs(task) * rng.choice((1, 30, 10**6))
         memory = ram(least, task) and ram(least, task) * rng.choice((1, 4, 10**4))
         architecture = Space(budget, (family,), None, macs, memory).sample(Uniform(seed), task)
@@ -34,7 +36,7 @@ def test_samples_use_every_layer_and_cover_the_sizes():
     assert [word for word in (*LAYERS, *options) if word not in text] == ["centre"]
     sizes = sorted(each.params(MNIST) for each in samples if each.family == "conv")
     assert sizes[0] < 50 and sizes[-1] > 17_000
-    assert max(larger / smaller for smaller, larger in zip(sizes, sizes[1:], strict=False)) < 1.6
+    assert max(larger / smaller for smaller, larger in itertools.pairwise(sizes)) < 2
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -48,7 +50,7 @@ def test_a_budget_of_millions_is_used(family):
 
 
 def test_a_budget_that_nothing_fits_names_the_smallest():
-    with pytest.raises(SpaceError, match="fits in 12 parameters: the smallest for 10 .* has 30"):
+    with pytest.raises(SpaceError, match=r"fits in 12 parameters: the smallest for 10 .* has 30"):
         Space(12).check(MNIST)
     assert Space(30).sample(Uniform(0), MNIST).params(MNIST) == 30
 

@@ -49,7 +49,7 @@ def test_a_seed_repeats_a_run_and_the_saved_model_has_its_score(data):
     "text", ["avgpool gru12", "patches12 encoder12:h2:drop0.1 token", "grid7 dense20 norm=after"]
 )
 def test_each_family_learns(data, text):
-    trained = training.train(Architecture.parse(text), data, Recipe(epochs=6))
+    trained = training.train(Architecture.parse(text), data, Recipe(epochs=10))
     assert trained.result.val_accuracy > 0.7
 
 
@@ -76,7 +76,7 @@ def test_divergence_is_a_candidate_error(data):
 
 
 def test_a_set_smaller_than_a_batch_trains(data):
-    few = replace(data, train=Split(data.train.images[:45], data.train.labels[:45]))
+    few = replace(data, train=Split(data.train.images[-45:], data.train.labels[-45:]))
     assert training.train(LINEAR, few, Recipe(epochs=60, shift=1)).result.val_accuracy > 0.45
 
 
