@@ -15,11 +15,11 @@ def epochs_for(dataset: Dataset, epochs_at_50_000: float) -> int:
 
 
 def usual_rate(optimizer: str, params: int) -> float:
-    """Tiny networks want rates far above the usual 0.001, which is reached at a million weights."""
+    """Tiny networks want rates far above the 0.001 that suits millions of weights."""
     if optimizer == "adam":
         return 0.001
-    tiny = 0.015 if optimizer == "soap" else 0.03
-    return float(f"{max(0.001, tiny * min(1, (3000 / params) ** 0.4)):.2g}")
+    tiny = 0.04 if optimizer == "soap" else 0.03
+    return float(f"{max(0.001, tiny * min(1, (3000 / params) ** 0.5)):.2g}")
 
 
 def resolved(recipe: Recipe, architecture: Architecture, dataset: Dataset) -> Recipe:

@@ -14,6 +14,8 @@ from searchspace import Task
 #: For each longer run: how far above the front the log of the last run's loss may lie, and how
 #: many trials of the family must have finished before anyone is given that long.
 STEPS = ((0.15, 0), (0.08, 4), (0.03, 60))
+#: A candidate several times smaller than the largest waits that many times as long, up to this.
+LONGEST_WAIT = 8
 #: How the log loss of a good network rises as the log of its size falls, where nothing is known.
 SLOPE = 1.2
 #: The gap of a trial that diverged.
@@ -24,11 +26,12 @@ def bars(candidate: Candidate, task: Task, history: Sequence[Trial]) -> tuple[fl
     """For each run, the validation loss that earns the candidate the next."""
     family = candidate.architecture.family
     kin = [t for t in history if _rungs(t) and t.candidate.architecture.family == family]
-    size = [candidate.architecture.params(task)]
+    size = candidate.architecture.params(task)
+    wait = min(max([size, *(t.params for t in kin)]) / size, LONGEST_WAIT)
     return tuple(
-        math.exp(_front(kin, rung, size)[0] + margin)
+        math.exp(_front(kin, rung, [size])[0] + margin)
         for rung, (margin, opens) in enumerate(STEPS)
-        if len(kin) >= opens
+        if len(kin) >= round(opens * wait)
     )
 
 

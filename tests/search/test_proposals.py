@@ -68,5 +68,7 @@ def test_the_bar_follows_the_front_of_runs_of_the_same_length():
         finished(2, candidate(16), (0.5, 0.2)),
         finished(3, candidate(17), (0.9,)),
     ]
-    first, second = bars(candidate(9), MNIST, history)
+    # Long runs go to the largest networks first.
+    assert [len(bars(candidate(width), MNIST, history)) for width in (9, 17)] == [1, 2]
+    first, second = bars(candidate(9), MNIST, history * 2)
     assert 0.6 < first < 1.0 and 0.25 < second < 0.6
