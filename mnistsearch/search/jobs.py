@@ -1,6 +1,8 @@
 """What a training process does. `fetch` asks its parent for the data set's bytes."""
 
 import importlib
+import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +23,10 @@ _datasets: dict[str, Dataset] = {}
 
 
 def prepare(device: str) -> None:
+    # Keras and TensorFlow import these wherever they are installed, for seconds and 200 MB.
+    if os.environ.get("KERAS_BACKEND") != "jax":
+        for unused in "jax", "matplotlib", "pandas", "scipy", "sklearn":
+            sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     configure(device)
     importlib.import_module("mnistsearch.search.ladder")
 

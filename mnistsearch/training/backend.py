@@ -1,5 +1,6 @@
 """All that differs between TensorFlow and JAX: compiling, differentiating and looping."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ Function = Callable[..., Any]
 if keras.backend.backend() == "tensorflow":
     import tensorflow as tf
     from tensorflow.compiler.tf2xla.python import xla
+    from tensorflow.python.eager import record
 
     tf.get_logger().setLevel("ERROR")
     # With full precision a model scores the same on the GPU that trained it as anywhere else.
@@ -28,6 +30,17 @@ if keras.backend.backend() == "tensorflow":
             tape.watch(inputs)
             loss, extras = function(inputs)
         return tape.gradient(loss, inputs, unconnected_gradients="zero"), extras
+
+    def with_gradient(forward: Function, backward: Function, *inputs: Tensor) -> Tensor:
+        """Call `forward(*inputs) -> (output, saved)`; `backward(saved, upstream)` is its gradient.
+
+        `tf.custom_gradient` would register each one for good, and so keep every graph alive.
+        """
+        with record.stop_recording():
+            output, saved = forward(*inputs)
+            output = tf.identity(output)
+        record.record_operation("Written", [output], inputs, functools.partial(backward, saved))
+        return output
 
     def repeat(count: Any, body: Function, state: Any) -> Any:
         """Apply `body(index, state)` a number of times."""
@@ -82,6 +95,11 @@ elif keras.backend.backend() == "jax":
     def gradients(function: Function, inputs: Any) -> tuple[Any, Any]:
         return jax.grad(function, has_aux=True)(inputs)
 
+    def with_gradient(forward: Function, backward: Function, *inputs: Tensor) -> Tensor:
+        function = jax.custom_vjp(lambda *inputs: forward(*inputs)[0])
+        function.defvjp(forward, lambda saved, upstream: tuple(backward(saved, upstream)))
+        return function(*inputs)
+
     def repeat(count: Any, body: Function, state: Any) -> Any:
         return jax.lax.fori_loop(0, count, body, state)
 
@@ -102,21 +120,6 @@ else:
         f"cannot train on Keras's {keras.backend.backend()} back end. "
         "Set KERAS_BACKEND to tensorflow or jax."
     )
-
-
-def with_gradient(forward: Function, backward: Function, *inputs: Tensor) -> Tensor:
-    """Call `forward(*inputs) -> (output, saved)`, with `backward(saved, upstream)` as gradient."""
-    if keras.backend.backend() == "jax":
-        function = jax.custom_vjp(lambda *inputs: forward(*inputs)[0])
-        function.defvjp(forward, lambda saved, upstream: tuple(backward(saved, upstream)))
-        return function(*inputs)
-
-    @tf.custom_gradient
-    def differentiable(*inputs: Tensor) -> tuple[Tensor, Function]:
-        output, saved = forward(*inputs)
-        return output, lambda upstream: backward(saved, upstream)
-
-    return differentiable(*inputs)
 
 
 def out_of_memory(error: BaseException) -> bool:
