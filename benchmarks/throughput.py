@@ -5,15 +5,16 @@
 Stock Keras gets the same network with batch normalisation, AdamW and float arrays, in a process
 of its own with none of our compiler flags, and the best of batch 64 or 128, `jit_compile` on or
 off, and `steps_per_execution` 1 or 32. Ours runs its default recipe at the better of the same
-two batches. Compiling is left out on both sides, and the two never run at once.
+two batches. Compiling is left out on both sides, and the two take turns on the same core.
 """
 
 import itertools
 import multiprocessing
 import os
+import queue
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 
 import click
@@ -34,18 +35,14 @@ FAMILIES = (
     "conv32 maxpool conv64 maxpool flatten dense128 dropout0.3",
 )
 BATCHES = (64, 128)
+#: Each setting is timed for at least this long, or else for an epoch.
+SECONDS = 1.0
 
 
 def sampled(count: int, seed: int) -> list[str]:
     """Draws from the prior, as a search of budget 1,000 makes them with no starting shapes."""
     draws = (propose(Space(1000), MNIST, seed, n, [], shapes=False) for n in range(count))
     return [str(draw.candidate.architecture) for draw in draws if draw]
-
-
-def images_for(architecture: Architecture) -> int:
-    """An epoch of whole executions that takes a moment."""
-    cost = architecture.macs(MNIST) + architecture.params(MNIST)
-    return 4096 * max(1, min(3, 1_000_000 // cost))
 
 
 def stock(text: str, device: str) -> tuple[float, str]:
@@ -56,8 +53,18 @@ def stock(text: str, device: str) -> tuple[float, str]:
 
     from mnistsearch.training.stock import build
 
+    class Clock(keras.callbacks.Callback):
+        """Starts when the first execution, which compiles, has ended."""
+
+        first = None
+
+        def on_train_batch_end(self, batch: int, logs: object = None) -> None:
+            self.first = self.first or (batch, time.perf_counter())
+            self.steps, self.seconds = batch - self.first[0], time.perf_counter() - self.first[1]
+            self.model.stop_training = self.seconds > SECONDS
+
     architecture, train = Architecture.parse(text), datasets.load("mnist").train
-    count = images_for(architecture)
+    count = 12 * 32 * max(BATCHES)
     images, labels = train.images[:count].astype("float32") / 255, train.labels[:count]
     speeds = {}
     # JAX without compilation is far slower than with it.
@@ -67,12 +74,8 @@ def stock(text: str, device: str) -> tuple[float, str]:
             model = build(architecture, MNIST, unfolded=True)
             loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
             model.compile("adamw", loss, jit_compile=jit, steps_per_execution=steps)
-            ends = []
-            clock = keras.callbacks.LambdaCallback(
-                on_epoch_end=lambda *_, ends=ends: ends.append(time.perf_counter())
-            )
-            model.fit(images, labels, batch, epochs=3, verbose=0, callbacks=[clock])
-            speed = count / min(b - a for a, b in itertools.pairwise(ends))
+            model.fit(images, labels, batch, verbose=0, callbacks=[clock := Clock()])
+            speed = batch * clock.steps / clock.seconds
             speeds[f"batch {batch}, jit {jit}, steps {steps}"] = speed
             if speed < max(speeds.values()) / 2.5:
                 break  # no batch or step count makes up for this
@@ -87,7 +90,7 @@ def ours(text: str, device: str) -> float:
     from mnistsearch import training
 
     architecture, data = Architecture.parse(text), datasets.load("mnist")
-    count = 3 * images_for(architecture)
+    count = 2560 * max(2, min(19, 4_000_000 // architecture.macs(MNIST)))
     train, validation = data.train, data.validation
     data = replace(
         data,
@@ -97,7 +100,6 @@ def ours(text: str, device: str) -> float:
     return max(
         training.train(architecture, data, Recipe(epochs=1, batch=batch)).result.images_per_second
         for batch in BATCHES
-        for _ in range(2)
     )
 
 
@@ -106,26 +108,33 @@ def ours(text: str, device: str) -> float:
 @click.option("--device", default="cpu", help="cpu or gpu:N.")
 @click.option("--seed", default=2027, help="Seeds the sampled architectures.")
 @click.option("--count", default=20, help="How many are sampled.")
-def main(what: tuple[str, ...], device: str, seed: int, count: int) -> None:
-    if device == "cpu":
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+@click.option("--cores", default=1, help="Measures this many architectures at once, a core each.")
+def main(what: tuple[str, ...], device: str, seed: int, count: int, cores: int) -> None:
     groups = {"reference": [REFERENCE], "sampled": sampled(count, seed), "families": FAMILIES}
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn) as theirs, ProcessPoolExecutor(1, spawn) as mine:
-        for name in what or groups:
-            ratios = []
-            for text in groups.get(name, [name]):
-                base, how = theirs.submit(stock, text, device).result()
-                speed = mine.submit(ours, text, device).result()
-                ratios.append(speed / base)
-                size = Architecture.parse(text).params(MNIST)
-                click.echo(
-                    f"{ratios[-1]:5.1f}x {speed:9,.0f} against {base:7,.0f} images/s "
-                    f"({how}) {size:,}: {text}"
-                )
-            if len(ratios) > 1:
-                mean = statistics.geometric_mean(ratios)
-                click.echo(f"{name}: geometric mean {mean:.1f}x, lowest {min(ratios):.1f}x")
+    spawn, benches = multiprocessing.get_context("spawn"), queue.SimpleQueue()
+    for core in sorted(os.sched_getaffinity(0))[:cores]:
+        pinned = (os.sched_setaffinity, (0, {core})) if device == "cpu" else ()
+        benches.put([ProcessPoolExecutor(1, spawn, *pinned) for _ in range(2)])
+
+    def compare(text: str) -> float:
+        theirs, mine = bench = benches.get()
+        try:
+            base, how = theirs.submit(stock, text, device).result()
+            speed = mine.submit(ours, text, device).result()
+        finally:
+            benches.put(bench)
+        click.echo(
+            f"{speed / base:5.1f}x {speed:9,.0f} against {base:7,.0f} images/s "
+            f"({how}) {Architecture.parse(text).params(MNIST):,}: {text}"
+        )
+        return speed / base
+
+    with ThreadPoolExecutor(cores) as threads:
+        ratios = {name: threads.map(compare, groups.get(name, [name])) for name in what or groups}
+    for name, each in ratios.items():
+        if len(each := list(each)) > 1:
+            mean = statistics.geometric_mean(each)
+            click.echo(f"{name}: geometric mean {mean:.1f}x, lowest {min(each):.1f}x")
 
 
 if __name__ == "__main__":
