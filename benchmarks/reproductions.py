@@ -4,17 +4,20 @@
     python benchmarks/reproductions.py score tutorials ablations lstm-pixels equal-size
     python benchmarks/reproductions.py table
 
-`score` reads each study's test split and writes `studies/results/NAME.csv`, a row an experiment.
+`score` reads each study's test split, and puts a row for each experiment that has run into
+`studies/results/NAME.csv`. The rows of other experiments stay.
 `table` joins those files with `studies/claims.csv`, as Markdown.
 """
 
 import csv
 import statistics
+import tomllib
 from pathlib import Path
 
 import click
 
 import mnistsearch
+from searchspace import MNIST, Architecture
 
 STUDIES = Path(__file__).parents[1] / "studies"
 RESULTS = STUDIES / "results"
@@ -27,7 +30,7 @@ def percent(fraction: float | None) -> str:
 
 
 def read(path: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(path.read_text().splitlines()))
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
 
 
 @click.group(help=__doc__)
@@ -40,7 +43,8 @@ def main() -> None:
 def score(names: tuple[str, ...]) -> None:
     RESULTS.mkdir(exist_ok=True)
     for name in names:
-        study, rows = mnistsearch.get_study(name), []
+        study, path = mnistsearch.get_study(name), RESULTS / f"{name}.csv"
+        rows = read(path)
         for record in mnistsearch.experiments(study, ensemble=True):
             if not (runs := record["runs"]):
                 continue
@@ -59,30 +63,36 @@ def score(names: tuple[str, ...]) -> None:
                     "device": trials[0].device,
                 }
             )
-        with (RESULTS / f"{name}.csv").open("w", newline="") as file:
+        with path.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
             writer.writeheader()
-            writer.writerows(rows)
+            writer.writerows({row["experiment"]: row for row in rows}.values())
 
 
 @main.command()
 def table() -> None:
     claims = {row["experiment"]: row["claimed"] for row in read(STUDIES / "claims.csv")}
-    files = (RESULTS / f"{name}.csv" for name in ("tutorials", "lstm-pixels", "ablations"))
-    measured = {row["experiment"]: row for file in files for row in read(file)}
-
-    def spread(row: dict[str, str] | None) -> str:
-        return " ± ".join(filter(None, (row["test_mean"], row["test_std"]))) if row else "not run"
-
-    click.echo("| network | parameters | claimed | author's recipe | ours | reproduces |")
-    click.echo("|---|--:|--:|--:|--:|---|")
-    for name, row in measured.items():
-        if not name.endswith("/ours"):
+    click.echo("| network | parameters | claimed | author's recipe | reproduces | our recipe |")
+    click.echo("|---|--:|--:|--:|---|--:|")
+    for study in "tutorials", "lstm-pixels", "ablations":
+        measured = {row["experiment"]: row for row in read(RESULTS / f"{study}.csv")}
+        for experiment in tomllib.loads((STUDIES / f"{study}.toml").read_text())["experiment"]:
+            if (name := experiment["name"]).endswith("/ours"):
+                continue
+            theirs, ours = measured.get(name), measured.get(f"{name}/ours")
             claim, verdict = claims.get(name, ""), ""
-            if claim:
-                verdict = "yes" if float(row["test_mean"]) >= float(claim) - TOLERANCE else "**no**"
-            cells = f"`{name}`", f"{int(row['params']):,}", claim, spread(row)
-            click.echo(f"| {' | '.join((*cells, spread(measured.get(f'{name}/ours')), verdict))} |")
+            if claim and theirs:
+                close = float(theirs["test_mean"]) >= float(claim) - TOLERANCE
+                verdict = "yes" if close else "**no**"
+            size = Architecture.parse(experiment["architecture"]).params(MNIST)
+            cells = f"`{name}`", f"{size:,}", claim, spread(theirs), verdict, spread(ours)
+            click.echo(f"| {' | '.join(cells)} |")
+
+
+def spread(row: dict[str, str] | None) -> str:
+    if not row:
+        return "not run"
+    return f"{' ± '.join(filter(None, (row['test_mean'], row['test_std'])))} ({row['epochs']})"
 
 
 if __name__ == "__main__":
