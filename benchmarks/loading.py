@@ -2,8 +2,8 @@
 
     python benchmarks/loading.py [--images 60000]
 
-Each source is loaded in a new process. Memory is its peak beyond the imports, read from Linux's
-/proc. The exit status is 1 if a target is missed.
+Each source is loaded three times in new processes, and the median is shown. Memory is the peak
+beyond the imports, read from Linux's /proc. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -72,7 +72,8 @@ def main() -> int:
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         for name, source in {**write(Path(root), images, labels), "mnist": "mnist"}.items():
-            loaded[name] = result = pool.submit(measure, source).result()
+            runs = sorted(pool.submit(measure, source).result() for _ in range(3))
+            loaded[name] = result = runs[1]
             print(f"{name:10} {result.seconds:8.2f} {result.memory / 1e6:8.1f}", flush=True)
     seconds, memory = loaded["png"].seconds, loaded["png"].memory / images.nbytes
     growth = loaded["all.csv"].seconds / loaded["tenth.csv"].seconds

@@ -1,5 +1,6 @@
 """An architecture is a value: frozen, hashable, checked when built, and one line long."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ class Architecture:
             words.append(f"norm={self.norm}")
         return " ".join(words)
 
-    @property
+    @functools.cached_property
     def family(self) -> str:
         for kind, family in (Patches, "vit"), (Recurrent, "rnn"), (Window, "conv"):
             if any(isinstance(layer, kind) for layer in self.layers):

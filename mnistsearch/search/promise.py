@@ -14,6 +14,7 @@ from searchspace import Task
 #: For each longer run: how far above the front the log of the last run's loss may lie, and how
 #: many trials of the family must have finished before anyone is given that long.
 STEPS = ((0.15, 0), (0.08, 4), (0.03, 60))
+RUNGS = range(len(STEPS) + 1)
 #: A candidate several times smaller than the largest waits that many times as long, up to this.
 LONGEST_WAIT = 8
 #: How the log loss of a good network rises as the log of its size falls, where nothing is known.
@@ -28,38 +29,47 @@ def bars(candidate: Candidate, task: Task, history: Sequence[Trial]) -> tuple[fl
     kin = [t for t in history if _rungs(t) and t.candidate.architecture.family == family]
     size = candidate.architecture.params(task)
     wait = min(max([size, *(t.params for t in kin)]) / size, LONGEST_WAIT)
+    sizes, losses = _table(kin)
     return tuple(
-        math.exp(_front(kin, rung, [size])[0] + margin)
+        math.exp(_front(sizes, losses[rung], np.log([size]))[0] + margin)
         for rung, (margin, opens) in enumerate(STEPS)
         if len(kin) >= round(opens * wait)
     )
 
 
-def gaps(kin: Sequence[Trial]) -> list[tuple[Trial, float]]:
-    """Each finished trial with its gap; zero is on the front, and longer runs count for more."""
+def gaps(kin: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
+    """The latest and the best finished trials, `most` of each, in order and with their gaps.
+
+    Zero is on the front, and longer runs count for more.
+    """
     done = [t for t in kin if t.choices and (_rungs(t) or t.state == "pruned")]
-    sizes = [t.params for t in done]
-    fronts = [_front(done, rung, sizes) for rung in range(len(STEPS) + 1)]
-
-    def gap(index: int, trial: Trial) -> float:
-        losses = _rungs(trial)
-        each = [_log(loss) - front[index] for loss, front in zip(losses, fronts, strict=False)]
-        return float(np.mean(each[-2:])) - 0.03 * len(each) if each else HOPELESS
-
-    return [(trial, gap(index, trial)) for index, trial in enumerate(done)]
+    sizes, losses = _table(done)
+    each = np.stack([losses[rung] - _front(sizes, losses[rung], sizes) for rung in RUNGS])
+    runs = np.isfinite(each).sum(axis=0)
+    last_two = np.take_along_axis(each, np.maximum([runs - 1, runs - 2], 0), axis=0)
+    gap = np.where(runs, last_two.mean(axis=0) - 0.03 * runs, HOPELESS)
+    kept = np.union1d(np.argsort(gap, kind="stable")[:most], np.arange(len(done))[-most:])
+    return [(done[index], float(gap[index])) for index in kept]
 
 
-def _front(trials: Sequence[Trial], rung: int, sizes: Sequence[int]) -> np.ndarray:
-    """The log loss to be expected of the best network of each size, after the run of this rung.
+def _table(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
+    """Log sizes, and log losses as (rung, trial), with NaN for a run that was not made."""
+    padding = (math.nan,) * len(RUNGS)
+    losses = np.reshape([(_rungs(t) + padding)[: len(RUNGS)] for t in trials], (-1, len(RUNGS)))
+    return np.log([t.params for t in trials]), np.log(np.maximum(losses.T, 1e-6))
+
+
+def _front(sizes: np.ndarray, losses: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """The log loss to be expected of the best network of each log size, after one rung's run.
 
     It is the front, joined by straight lines on log scales; and no higher than a larger
     network's loss would become if that were scaled down.
     """
-    points = sorted((t.params, _log(_rungs(t)[rung])) for t in trials if len(_rungs(t)) > rung)
-    at = np.log(sizes)
-    if not points:
+    order = np.lexsort((losses, sizes))
+    order = order[~np.isnan(losses[order])]
+    if not len(order):
         return np.full(len(at), math.inf)
-    x, y = np.log([size for size, _ in points]), np.array([loss for _, loss in points])
+    x, y = sizes[order], losses[order]
     y = np.minimum.accumulate((y + SLOPE * x)[::-1])[::-1] - SLOPE * x
     best = y <= np.minimum.accumulate(y)
     return np.interp(at, x[best], y[best]) + SLOPE * np.maximum(x[0] - at, 0)
@@ -67,7 +77,3 @@ def _front(trials: Sequence[Trial], rung: int, sizes: Sequence[int]) -> np.ndarr
 
 def _rungs(trial: Trial) -> tuple[float, ...]:
     return trial.result.rungs if trial.result and trial.candidate.origin == "sampled" else ()
-
-
-def _log(loss: float) -> float:
-    return math.log(max(loss, 1e-6))

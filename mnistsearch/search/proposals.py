@@ -28,7 +28,7 @@ __all__ = ["Proposal", "bars", "propose"]
 OPENING = 8
 #: The share of later trials that ignore the history.
 EXPLORING = 0.1
-#: TPE sees this many of the latest trials.
+#: Of a longer history, only this many of the latest trials and of the best are learnt from.
 MEMORY = 200
 ATTEMPTS = 300
 GOLDEN = (math.sqrt(5) - 1) / 2
@@ -55,12 +55,11 @@ def propose(
     """The study's proposal of this number, or None when nothing new can be found."""
     rng = random.Random(f"{seed} {number}")
     tried = [t for t in history if t.candidate.origin == "sampled"]
-    seen = {(t.candidate.architecture, t.candidate.recipe) for t in tried}
     turn, first = divmod(number, len(space.families))
     for family in space.families[first:] + space.families[:first]:
         own = replace(space, families=(family,))
         kin = [t for t in tried if t.candidate.architecture.family == family]
-        ranked = gaps(kin) if sampler == "tpe" and turn >= OPENING else []
+        ranked = gaps(kin, MEMORY) if sampler == "tpe" and turn >= OPENING else []
         position = _position(seed, turn)
         for attempt in range(ATTEMPTS):
             size = own.size_at(position, family, task)
@@ -71,7 +70,9 @@ def propose(
                 chooser.kept = _mutated(ranked, size, rng)
             architecture = own.sample(chooser, task)
             sampled = _recipe(chooser, architecture, task, recipe or {})
-            if (architecture, sampled) not in seen:
+            params = architecture.params(task)
+            alike = (t.candidate for t in tried if t.params == params)
+            if (architecture, sampled) not in ((c.architecture, c.recipe) for c in alike):
                 candidate = Candidate(architecture, sampled, rng.randrange(2**31))
                 choices = chooser.choices
                 return Proposal(candidate, choices, {name: _range(name) for name in choices})

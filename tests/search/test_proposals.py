@@ -2,7 +2,11 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
+import pytest
+
+from mnistsearch.search.promise import gaps
 from mnistsearch.search.proposals import bars, propose
 from mnistsearch.trials import Candidate, Result, Trial
 from searchspace import FAMILIES, MNIST, Architecture, Recipe, Space
@@ -72,3 +76,16 @@ def test_the_bar_follows_the_front_of_runs_of_the_same_length():
     assert [len(bars(candidate(width), MNIST, history)) for width in (9, 17)] == [1, 2]
     first, second = bars(candidate(9), MNIST, history * 2)
     assert 0.6 < first < 1.0 and 0.25 < second < 0.6
+
+
+def test_a_long_history_is_cut_to_its_best_and_its_latest():
+    candidate = Candidate(Architecture.parse("conv4 gap"), Recipe(), 0)
+    losses = [(0.9,), (0.5, 0.3), (0.8,), (0.6,), (2.0,), (1.0,)]
+    history = [
+        replace(finished(number, candidate, rungs), choices={"depth": 0})
+        for number, rungs in enumerate(losses)
+    ]
+    found = {trial.number: gap for trial, gap in gaps(history, 2)}
+    above = {number: math.log(losses[number][0] / 0.5) - 0.03 for number in (3, 4, 5)}
+    assert found == pytest.approx({1: -0.06} | above)
+    assert gaps([], 2) == []
