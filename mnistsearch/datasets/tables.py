@@ -1,5 +1,6 @@
 """CSV files with a label and an image's pixels on each row."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -22,6 +23,7 @@ from mnistsearch.errors import InputError
 
 #: A quick way to read the commonest cells.
 BYTES = {str(value): value for value in range(256)}
+NO_VALUE = re.compile(r"|nan|#?n/?a|null|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.IGNORECASE)
 EMNIST = re.compile(r"(emnist-[a-z]+)-(?:train|test)\.csv")
 
 
@@ -79,12 +81,11 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> tuple[NDArray[Any
         other = zip(texts.pop(1 if first else 0), lines, strict=True)
         end = np.stack([_pixels([cell], path, line) for cell, line in other])
         rows = np.hstack([rows, end] if first else [end, rows])
-    if "" in texts[0]:
-        raise InputError(
-            f"{path}, line {lines[texts[0].index('')]}: the label is missing. "
-            "Add it, or remove the row."
-        )
     names = {text: _label(text) for text in set(texts[0])}
+    if missing := _missing(set(names)):
+        line, text = next(pair for pair in zip(lines, texts[0], strict=True) if pair[1] in missing)
+        problem = f"{text!r} stands for a missing label" if text else "the label is missing"
+        raise InputError(f"{path}, line {line}: {problem}. Add it, or remove the row.")
     return rows, [names[text] for text in texts[0]]
 
 
@@ -100,13 +101,20 @@ def _pixels(cells: Sequence[str], path: Path, line: int) -> NDArray[Any]:
     return values
 
 
+def _missing(labels: set[str]) -> set[str]:
+    """The empty label; and among numbers, what programs write where they have none."""
+    markers = set(filter(NO_VALUE.fullmatch, labels))
+    numbered = not any(math.isnan(number(label)) for label in labels - markers)
+    return markers if numbered else labels & {""}
+
+
 def _label(text: str) -> str:
-    """One spelling for 3, 03, 3.0 and 3.0e0, and for the ways to type a word."""
+    """One spelling for 3, 03, 3.0 and 3E+00, and for the ways to type a word."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     if re.fullmatch(r"[-+]?[0-9]{1,30}", text):
         return str(int(text))
     value = number(text)
-    return str(int(value)) if value.is_integer() and re.search(r"[.,]", text) else text
+    return str(int(value)) if value.is_integer() and re.search(r"[.,]|[eE][-+]", text) else text
 
 
 def _spellings(counts: Counter[str], notes: list[str]) -> dict[str, str]:

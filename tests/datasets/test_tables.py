@@ -123,6 +123,8 @@ def test_gzipped_emnist(files, noise, holds):
         (lambda row: [*row[:-1], "inf"], "the pixel 'inf' is not a number"),
         (lambda row: [*row[:9], "", *row[10:]], "a pixel is missing"),
         (lambda row: ["", *row[1:]], "the label is missing"),
+        (lambda row: ["NaN", *row[1:]], "'NaN' stands for a missing label"),
+        (lambda row: ["#DIV/0!", *row[1:]], "'#DIV/0!' stands for a missing label"),
     ],
 )
 def test_a_wrong_row_is_named(files, noise, line, spoil, message):
@@ -130,6 +132,19 @@ def test_a_wrong_row_is_named(files, noise, line, spoil, message):
     rows[line - 1] = spoil(rows[line - 1])
     with pytest.raises(InputError, match=rf"images\.csv, line {line}: {message}"):
         load(files.csv(rows))
+
+
+@pytest.mark.parametrize(
+    ("written", "names"),
+    [
+        (["0E+00", "1E+01"], ("0", "10")),
+        (["1e3", "2e3"], ("1e3", "2e3")),
+        (["K", "Na"], ("K", "Na")),
+    ],
+)
+def test_labels_are_numbers_only_where_they_must_be(files, noise, written, names):
+    labels = [written[index % 2] for index in range(len(noise[0]))]
+    assert load(files.csv([HEADER, *rows_of(noise[0], labels)])).class_names == names
 
 
 def test_unusable_tables_are_refused(files, noise, digits):
