@@ -6,6 +6,7 @@ import io
 import logging
 import re
 import socket
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 from wsgiref.types import WSGIApplication
@@ -48,6 +49,8 @@ def dashboard(
         ) from None
     with listener, Store(storage) as store:
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        # Every page load would warn of each choice that few trials have made.
+        warnings.filterwarnings("ignore", "Some regimes for parameter")
         app = guard(application(store), access)
         server = waitress.create_server(app, sockets=[listener], max_request_body_size=1 << 16)
         name = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
