@@ -83,8 +83,8 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> tuple[NDArray[Any
         rows = np.hstack([rows, end] if first else [end, rows])
     names = {text: _label(text) for text in set(texts[0])}
     if missing := _missing(set(names)):
-        line, text = next(pair for pair in zip(lines, texts[0], strict=True) if pair[1] in missing)
-        problem = f"{text!r} stands for a missing label" if text else "the label is missing"
+        line, cell = next(pair for pair in zip(lines, texts[0], strict=True) if pair[1] in missing)
+        problem = f"{cell!r} stands for a missing label" if cell else "the label is missing"
         raise InputError(f"{path}, line {line}: {problem}. Add it, or remove the row.")
     return rows, [names[text] for text in texts[0]]
 
