@@ -11,13 +11,13 @@
 
 import csv
 import statistics
-import tomllib
 from pathlib import Path
 
 import click
 
 import mnistsearch
-from searchspace import MNIST, Architecture
+from mnistsearch.settings import Settings
+from searchspace import MNIST
 
 STUDIES = Path(__file__).parents[1] / "studies"
 RESULTS = STUDIES / "results"
@@ -76,15 +76,15 @@ def table() -> None:
     click.echo("|---|--:|--:|--:|---|--:|")
     for study in "tutorials", "lstm-pixels", "ablations":
         measured = {row["experiment"]: row for row in read(RESULTS / f"{study}.csv")}
-        for experiment in tomllib.loads((STUDIES / f"{study}.toml").read_text())["experiment"]:
-            if (name := experiment["name"]).endswith("/ours"):
+        for experiment in Settings.of(STUDIES / f"{study}.toml").experiments:
+            if (name := experiment.name).endswith("/ours"):
                 continue
             theirs, ours = measured.get(name), measured.get(f"{name}/ours")
             claim, verdict = claims.get(name, ""), ""
             if claim and theirs:
                 close = float(theirs["test_mean"]) >= float(claim) - TOLERANCE
                 verdict = "yes" if close else "**no**"
-            size = Architecture.parse(experiment["architecture"]).params(MNIST)
+            size = experiment.architecture.params(MNIST)
             cells = f"`{name}`", f"{size:,}", claim, spread(theirs), verdict, spread(ours)
             click.echo(f"| {' | '.join(cells)} |")
 

@@ -21,6 +21,7 @@ import click
 
 from mnistsearch import datasets
 from mnistsearch.datasets.dataset import Split
+from mnistsearch.search.devices import affinity
 from mnistsearch.search.proposals import propose
 from searchspace import MNIST, Architecture, Recipe, Space
 
@@ -112,7 +113,7 @@ def ours(text: str, device: str) -> float:
 def main(what: tuple[str, ...], device: str, seed: int, count: int, cores: int) -> None:
     groups = {"reference": [REFERENCE], "sampled": sampled(count, seed), "families": FAMILIES}
     spawn, benches = multiprocessing.get_context("spawn"), queue.SimpleQueue()
-    for core in sorted(os.sched_getaffinity(0))[:cores]:
+    for core in affinity()[:cores]:
         pinned = (os.sched_setaffinity, (0, {core})) if device == "cpu" else ()
         benches.put([ProcessPoolExecutor(1, spawn, *pinned) for _ in range(2)])
 

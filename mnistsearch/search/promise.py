@@ -14,7 +14,7 @@ from searchspace import Task
 #: For each longer run: how far above the front the log of the last run's loss may lie, and how
 #: many trials of the family must have finished before anyone is given that long.
 STEPS = ((0.15, 0), (0.08, 4), (0.03, 60))
-RUNGS = range(len(STEPS) + 1)
+RUNGS = len(STEPS) + 1
 #: A candidate several times smaller than the largest waits that many times as long, up to this.
 LONGEST_WAIT = 8
 #: How the log loss of a good network rises as the log of its size falls, where nothing is known.
@@ -44,7 +44,7 @@ def gaps(kin: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
     """
     done = [t for t in kin if t.choices and (_rungs(t) or t.state == "pruned")]
     sizes, losses = _table(done)
-    each = np.stack([losses[rung] - _front(sizes, losses[rung], sizes) for rung in RUNGS])
+    each = np.stack([rung - _front(sizes, rung, sizes) for rung in losses])
     runs = np.isfinite(each).sum(axis=0)
     last_two = np.take_along_axis(each, np.maximum([runs - 1, runs - 2], 0), axis=0)
     gap = np.where(runs, last_two.mean(axis=0) - 0.03 * runs, HOPELESS)
@@ -54,8 +54,8 @@ def gaps(kin: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
 
 def _table(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
     """Log sizes, and log losses as (rung, trial), with NaN for a run that was not made."""
-    padding = (math.nan,) * len(RUNGS)
-    losses = np.reshape([(_rungs(t) + padding)[: len(RUNGS)] for t in trials], (-1, len(RUNGS)))
+    padding = (math.nan,) * RUNGS
+    losses = np.reshape([(_rungs(t) + padding)[:RUNGS] for t in trials], (-1, RUNGS))
     return np.log([t.params for t in trials]), np.log(np.maximum(losses.T, 1e-6))
 
 

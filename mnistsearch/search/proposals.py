@@ -17,7 +17,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from mnistsearch.lengths import usual_rate
 from mnistsearch.search.promise import bars, gaps
 from mnistsearch.trials import Candidate, Trial
-from searchspace import Architecture, Recipe, Space, Task
+from searchspace import Recipe, Space, Task
 from searchspace.choices import choose, prior
 from searchspace.space import Given
 from searchspace.starts import starting_choices
@@ -28,7 +28,7 @@ __all__ = ["Proposal", "bars", "propose"]
 OPENING = 8
 #: The share of later trials that ignore the history.
 EXPLORING = 0.1
-#: Of a longer history, only this many of the latest trials and of the best are learnt from.
+#: TPE sees this many of the latest trials. Parents come from those, and from as many of the best.
 MEMORY = 200
 ATTEMPTS = 300
 GOLDEN = (math.sqrt(5) - 1) / 2
@@ -69,8 +69,8 @@ def propose(
             elif ranked and attempt < ATTEMPTS // 3 and rng.random() > EXPLORING:
                 chooser.kept = _mutated(ranked, size, rng)
             architecture = own.sample(chooser, task)
-            sampled = _recipe(chooser, architecture, task, recipe or {})
             params = architecture.params(task)
+            sampled = _recipe(chooser, params, task, recipe or {})
             alike = (t.candidate for t in tried if t.params == params)
             if (architecture, sampled) not in ((c.architecture, c.recipe) for c in alike):
                 candidate = Candidate(architecture, sampled, rng.randrange(2**31))
@@ -143,12 +143,10 @@ def _by_tpe(name: str, ranked: list[tuple[Trial, float]], rng: random.Random) ->
     return study.ask().suggest_categorical(name, values)
 
 
-def _recipe(
-    chooser: _Chooser, architecture: Architecture, task: Task, fixed: Mapping[str, Any]
-) -> Recipe:
+def _recipe(chooser: _Chooser, params: int, task: Task, fixed: Mapping[str, Any]) -> Recipe:
     values = dict(fixed)
     if values.get("rate") is None:
-        usual = usual_rate(Recipe.from_dict(values).optimizer, architecture.params(task))
+        usual = usual_rate(Recipe.from_dict(values).optimizer, params)
         values["rate"] = float(f"{usual * choose(chooser, 'rate'):.2g}")
     if "decay" not in values:
         values["decay"] = choose(chooser, "decay")
