@@ -4,14 +4,27 @@ import math
 from dataclasses import replace
 
 from mnistsearch.datasets.dataset import Dataset
+from mnistsearch.trials import Result
 from searchspace import Architecture, Recipe
 
 #: A default run on 50,000 images. Smaller sets get more epochs, but fewer steps.
 DEFAULT_EPOCHS = 20
+#: Each of a candidate's runs is this many times as long as the one before.
+GROWTH = 4
 
 
 def epochs_for(dataset: Dataset, epochs_at_50_000: float) -> int:
     return max(1, round(epochs_at_50_000 * math.sqrt(50_000 / len(dataset.train))))
+
+
+def longer(last: Result, max_epochs: int | None, seconds_left: float | None) -> int:
+    """The epochs of the run after this one, or none if the limits leave it too little to add."""
+    before = last.recipe.epochs or 1
+    epochs = min(GROWTH * before, max_epochs or 10**9)
+    if seconds_left is not None:
+        # A fifth of the time is kept for validation.
+        epochs = min(epochs, int(0.8 * seconds_left / max(last.train_seconds, 1e-3) * before))
+    return epochs if epochs >= 1.5 * before else 0
 
 
 def usual_rate(optimizer: str, params: int) -> float:

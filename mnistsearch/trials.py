@@ -49,6 +49,8 @@ class Result:
     images_per_second: float = 0.0
     #: The training process's peak resident bytes.
     peak_memory: int = 0
+    #: Delivering and scoring, in all the trial's runs.
+    validate_seconds: float = 0.0
 
 
 @dataclass(frozen=True)

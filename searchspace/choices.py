@@ -1,5 +1,8 @@
 """The decisions that make up a candidate, each with one fixed range and a prior."""
 
+import functools
+import math
+import operator
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -11,6 +14,7 @@ PRIORS: dict[str, dict[Any, float]] = {
     "activation": {"hswish": 3, "relu": 2},
     "norm": {"before": 18, "after": 1, "none": 1},
     "dropout": {0.0: 12, 0.1: 2, 0.3: 1},
+    "stem_layers": {1: 3, 2: 1},
     "stem_kernel": {3: 4, 5: 1},
     "stem_padding": {"valid": 4, "same": 1},
     "stem_step": {"maxpool": 10, "stride": 4, "avgpool": 1, "none": 1},
@@ -36,7 +40,36 @@ PRIORS: dict[str, dict[Any, float]] = {
     "vit_expand": {1: 2, 2: 2, 4: 1},
     "rate": {0.5: 1, 0.7: 2, 1.0: 4, 1.4: 2, 2.0: 1},
     "decay": {0.003: 1, 0.01: 4, 0.03: 1},
-    "augment": {0.0: 2, 0.3: 2, 0.6: 2, 1.0: 1},
+    "augment": {0.0: 2, 0.3: 2, 0.6: 2, 1.0: 3},
+    "focus": {0.0: 1, 0.8: 20},
+}
+#: Below each size, these weights replace those above. Where every parameter counts, deep
+#: separable networks win by far, and the smallest have none to spare for learning warped images.
+BELOW: dict[int, dict[str, dict[Any, float]]] = {
+    5000: {
+        "activation": {"hswish": 16},
+        "norm": {"before": 150},
+        "dropout": {0.0: 100},
+        "stem_kernel": {3: 15},
+        "stem_padding": {"valid": 10},
+        "stem_step": {"maxpool": 30},
+        "depth": {0: 0.1, 1: 0.1, 2: 0.3, 3: 2, 4: 8, 5: 2, 6: 0.5, 7: 0.2},
+        "type": {"separable": 150},
+        "kernel": {3: 40},
+        "padding": {"valid": 25},
+        "step": {"none": 100},
+        "width": {0.6: 0.3, 1.0: 14, 1.6: 0.3},
+        "growth": {0.7: 0.2, 1.5: 8, 4.0: 0.2},
+        "head": {"gap": 80},
+        "hidden": {0: 100},
+        "rate": {0.5: 0.2, 0.7: 0.5, 1.4: 8, 2.0: 3},
+    },
+    1300: {"shared": {0: 2, 1: 4, 2: 3, 3: 0.5}},
+    600: {
+        "shared": {0: 1, 1: 1, 2: 4, 3: 4},
+        "augment": {0.0: 1, 0.3: 4, 0.6: 2, 1.0: 0.2},
+        "stem_layers": {1: 8},
+    },
 }
 
 
@@ -48,9 +81,11 @@ class Chooser(Protocol):
     def suggest_float(self, name: str, low: float, high: float) -> float: ...
 
 
-def prior(name: str) -> dict[Any, float]:
+def prior(name: str, size: float = math.inf) -> dict[Any, float]:
     """A block's choices are named like `2.kernel`, and share the prior of `kernel`."""
-    return PRIORS[name.rpartition(".")[2]]
+    kind = name.rpartition(".")[2]
+    changes = (below.get(kind, {}) for limit, below in BELOW.items() if size < limit)
+    return functools.reduce(operator.or_, changes, PRIORS[kind])
 
 
 def choose(chooser: Chooser, name: str) -> Any:

@@ -11,6 +11,8 @@ from searchspace.shapes import Shape, Task
 
 #: Larger images are averaged down towards this side before the first convolution.
 WORKING_SIDE = 48
+#: A leading convolution's width, against the stem's.
+LEAD_WIDTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class _Block:
 
 @dataclass(frozen=True)
 class _Convolutional:
+    #: Whether a narrow convolution comes first, and the stem after it is separable.
+    lead: bool
     stem: _Block
     blocks: tuple[_Block, ...]
     growth: float
@@ -39,7 +43,7 @@ def conv(chooser: Chooser, task: Task) -> Iterator[Sketch]:
     stem = _Block(
         "standard", *(choose(chooser, f"stem_{n}") for n in ("kernel", "padding", "step"))
     )
-    blocks = []
+    lead, blocks = choose(chooser, "stem_layers") > 1, []
     for index in range(1, choose(chooser, "depth") + 1):
         kind = choose(chooser, f"{index}.type")
         kernel = 1 if kind == "1x1" else choose(chooser, f"{index}.kernel")
@@ -47,12 +51,12 @@ def conv(chooser: Chooser, task: Task) -> Iterator[Sketch]:
         width = 1.0 if kind == "depthwise" else choose(chooser, f"{index}.width")
         blocks.append(_Block(kind, kernel, padding, choose(chooser, f"{index}.step"), width))
     names = "growth", "shared", "head", "hidden", "dropout", "activation", "norm"
-    plan = _Convolutional(stem, tuple(blocks), *(choose(chooser, name) for name in names))
+    plan = _Convolutional(lead, stem, tuple(blocks), *(choose(chooser, name) for name in names))
     yield _sketch(plan, task)
     yield _sketch(plan := replace(plan, hidden=0, norm="before"), task)
     yield _sketch(plan := replace(plan, head="gap"), task)
     lean = (replace(block, kernel=min(block.kernel, 3)) for block in plan.blocks)
-    plan = replace(plan, stem=replace(stem, kernel=3), blocks=tuple(lean))
+    plan = replace(plan, lead=False, stem=replace(stem, kernel=3), blocks=tuple(lean))
     for depth in range(len(blocks), -1, -1):
         yield _sketch(replace(plan, blocks=plan.blocks[:depth]), task)
     yield _sketch(replace(plan, stem=_Block("standard", 3, "valid", "stride"), blocks=()), task)
@@ -69,10 +73,13 @@ def _sketch(plan: _Convolutional, task: Task) -> Sketch:
     if (shrink := _side(shape) // WORKING_SIDE) > 1:
         add(spec.AvgPool(shrink))
     blocks = plan.stem, *plan.blocks
+    if plan.lead:
+        narrow = replace(plan.stem, step="none", width=LEAD_WIDTH)
+        blocks = narrow, replace(plan.stem, type="separable", kernel=3), *plan.blocks
     layers = []
     for index, block in enumerate(blocks):
         # A large image needs a stride as well as its pool, and a small one needs neither.
-        step = "none" if index == 0 and _side(shape) < 12 else block.step
+        step = "none" if index == plan.lead and _side(shape) < 12 else block.step
         window = _window(block, step == "stride" or (index == 0 and _side(shape) > 40), shape)
         shape = window.output(shape)
         pool = read_layer(step) if step.endswith("pool") and _side(shape) >= 4 else None
@@ -80,7 +87,7 @@ def _sketch(plan: _Convolutional, task: Task) -> Sketch:
         layers.append((window, pool))
     sharing = _sharing([window for window, _ in layers], plan.shared)
     for index, (block, (window, pool)) in enumerate(zip(blocks, layers, strict=True)):
-        share = block.width * plan.growth ** (index / max(len(plan.blocks), 1))
+        share = block.width * plan.growth ** (max(index - plan.lead, 0) / max(len(plan.blocks), 1))
         if isinstance(window, spec.Separable) and index in sharing:
             window = replace(window, shared=True)
         depthwise = isinstance(window, spec.Depthwise)

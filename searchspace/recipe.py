@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from searchspace.architecture import Architecture
@@ -25,9 +25,13 @@ RANGES = {
     "turn": (0, 180),
     "zoom": (0, 0.9),
     "shear": (0, 1),
+    "bend": (0, 32),
+    "plain": (0, 1),
+    "focus": (0, 0.95),
     "temperature": (0.1, 100),
     "distill": (0, 1),
 }
+WARPS = ("shift", "turn", "zoom", "shear", "bend")
 WHOLE = ("epochs", "batch", "patience", "stop_after")
 
 
@@ -57,6 +61,12 @@ class Recipe:
     teacher: str | None = None
     temperature: float = 4.0
     distill: float = 0.5
+    #: The share of each epoch that is drawn by how wrong the network was on each image.
+    focus: float = 0.0
+    #: The height in pixels of random waves that bend the image, and stretch its width.
+    bend: float = 0.0
+    #: The share of images that are not warped.
+    plain: float = 0.0
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -77,7 +87,12 @@ class Recipe:
 
     @property
     def augments(self) -> bool:
-        return bool(self.shift or self.turn or self.zoom or self.shear)
+        return any(getattr(self, name) for name in WARPS)
+
+    def augmented(self, strength: float) -> "Recipe":
+        """This recipe with its warps scaled."""
+        warps: dict[str, Any] = {name: round(getattr(self, name) * strength, 3) for name in WARPS}
+        return self if strength == 1 else replace(self, **warps)
 
     def __str__(self) -> str:
         """What differs from the defaults."""

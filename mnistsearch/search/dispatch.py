@@ -9,9 +9,10 @@ from typing import Any
 
 from optuna.distributions import distribution_to_json
 
-from mnistsearch.search import proposals
+from mnistsearch.search import promise, proposals
 from mnistsearch.store import Store, StoreError, Study, StudyGone, queue, roster
 from mnistsearch.store.queue import Claim, Draw, Lease
+from mnistsearch.trials import Result
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ class Assignment:
     claim: Claim
     #: How good the candidate must be to earn each longer run.
     bars: Any
+    #: The result of the trial whose runs this one carries on.
+    earlier: Result | None
 
 
 class Dispatcher:
@@ -58,8 +61,9 @@ class Dispatcher:
             try:
                 if claim := self._claim(study, lease, wary):
                     self._served[study.uuid] = time.monotonic()
-                    bars = proposals.bars(claim.candidate, study.task, study.history())
-                    return Assignment(study, claim, bars)
+                    candidate, history = claim.candidate, study.history()
+                    bars = promise.bars(candidate, study.task, history)
+                    return Assignment(study, claim, bars, promise.earlier(candidate, history))
             except StudyGone:
                 pass
             except StoreError:
@@ -88,6 +92,8 @@ class Dispatcher:
                 shapes=settings.shapes,
                 sampler=settings.sampler,
                 recipe=settings.recipe or None,
+                max_epochs=settings.max_epochs,
+                seconds_left=taken.seconds_left,
             )
             if proposal is None:
                 queue.exhaust(study)

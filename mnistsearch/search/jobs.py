@@ -1,5 +1,6 @@
 """What a training process does. `fetch` asks its parent for the data set's bytes."""
 
+import gc
 import importlib
 import os
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 
 from mnistsearch import training
 from mnistsearch.datasets import Dataset
-from mnistsearch.training.runtime import configure
+from mnistsearch.training.runtime import configure, uncollected
 from mnistsearch.trials import Candidate, Epoch, Result
 from searchspace import Recipe
 
@@ -27,8 +28,10 @@ def prepare(device: str) -> None:
     if os.environ.get("KERAS_BACKEND") != "jax":
         for unused in "jax", "matplotlib", "pandas", "scipy", "sklearn":
             sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
-    configure(device)
-    importlib.import_module("mnistsearch.search.ladder")
+    with uncollected():
+        configure(device)
+        importlib.import_module("mnistsearch.search.ladder")
+        gc.freeze()
 
 
 def run(

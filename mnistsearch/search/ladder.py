@@ -4,6 +4,7 @@ Every run is a whole schedule from fresh weights, on the same compiled loop, so 
 and recipe repeat its model.
 """
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,12 +12,13 @@ from dataclasses import replace
 from mnistsearch import training
 from mnistsearch.datasets.dataset import Dataset
 from mnistsearch.errors import CandidateError
-from mnistsearch.lengths import epochs_for
+from mnistsearch.lengths import epochs_for, longer
 from mnistsearch.trials import Candidate, Epoch, Result
 from searchspace import Recipe
 
 FIRST_EPOCHS = 4
-GROWTH = 4
+#: A shorter run than this has no time to overfit, and gets only part of the augmentation.
+AUGMENTED_EPOCHS = 48
 
 
 def run(
@@ -24,12 +26,17 @@ def run(
     dataset: Dataset,
     bars: Sequence[float],
     *,
+    earlier: Result | None = None,
+    ease: bool = False,
     max_epochs: int | None = None,
     seconds_left: float | None = None,
     teacher: bytes | None = None,
     on_epoch: Callable[[Epoch, int], None] | None = None,
 ) -> tuple[Result, bytes]:
-    """The best run's result, and its model. `bars` holds the losses that earn the next runs."""
+    """The best run's result, and its model. `bars` holds the losses that earn the next runs.
+
+    It goes on after the runs of an `earlier` trial. `ease` lets short runs augment less.
+    """
     started = time.monotonic()
     guide = training.load(teacher) if teacher else None
 
@@ -41,30 +48,36 @@ def run(
         only = attempt(candidate.recipe)
         return replace(only.result, rungs=(only.result.val_loss,)), training.save(only.model)
 
-    # Large networks learn more in an epoch, and take longer over it.
-    first = FIRST_EPOCHS * min(1, (5000 / candidate.architecture.params(dataset.task)) ** 0.35)
-    epochs = min(epochs_for(dataset, first), max_epochs or 10**9)
-    runs = [attempt(replace(candidate.recipe, epochs=epochs))]
-    spent = time.monotonic() - started - runs[0].result.compile_seconds
-    for bar in bars:
-        longer = min(GROWTH * epochs, max_epochs or 10**9)
-        if seconds_left is not None:
-            left = seconds_left - (time.monotonic() - started)
-            longer = min(longer, int(0.9 * left / spent * epochs))
-        if runs[-1].result.val_loss > bar or longer < 1.5 * epochs:
+    def rung(epochs: int) -> "training.Trained":
+        strength = min(1, math.sqrt(epochs / epochs_for(dataset, AUGMENTED_EPOCHS))) if ease else 1
+        return attempt(replace(candidate.recipe.augmented(strength), epochs=epochs))
+
+    def left() -> float | None:
+        return seconds_left and seconds_left - (time.monotonic() - started)
+
+    if earlier:
+        losses = earlier.rungs
+        epochs = longer(earlier, max_epochs, left()) or earlier.recipe.epochs or 1
+    else:
+        # Large networks learn more in an epoch, and take longer over it.
+        first = FIRST_EPOCHS * min(1, (5000 / candidate.architecture.params(dataset.task)) ** 0.35)
+        losses, epochs = (), min(epochs_for(dataset, first), max_epochs or 10**9)
+    runs = [rung(epochs)]
+    for bar in bars[len(losses) :]:
+        last = runs[-1].result
+        if last.val_loss > bar or not (epochs := longer(last, max_epochs, left())):
             break
-        before = time.monotonic()
         try:
-            runs.append(attempt(replace(candidate.recipe, epochs=longer)))
+            runs.append(rung(epochs))
         except CandidateError:
             break
-        epochs, spent = longer, time.monotonic() - before
     best = max(runs, key=lambda run: (run.result.val_accuracy, -run.result.val_loss))
     result = replace(
         best.result,
-        rungs=tuple(run.result.val_loss for run in runs),
+        rungs=(*losses, *(run.result.val_loss for run in runs)),
         total_train_seconds=sum(run.result.train_seconds for run in runs),
         compile_seconds=sum(run.result.compile_seconds for run in runs),
+        validate_seconds=sum(run.result.validate_seconds for run in runs),
         peak_memory=runs[-1].result.peak_memory,
     )
     return result, training.save(best.model)

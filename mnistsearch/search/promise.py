@@ -8,17 +8,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mnistsearch.trials import Candidate, Trial
+from mnistsearch.lengths import longer
+from mnistsearch.trials import Candidate, Result, Trial
 from searchspace import Task
 
 #: For each longer run: how far above the front the log of the last run's loss may lie, and how
 #: many trials of the family must have finished before anyone is given that long.
-STEPS = ((0.15, 0), (0.08, 4), (0.03, 60))
+STEPS = ((0.1, 4), (0.06, 10), (0.03, 60))
 RUNGS = len(STEPS) + 1
-#: A candidate several times smaller than the largest waits that many times as long, up to this.
+#: After its second run, a candidate several times smaller than the largest waits that many times
+#: as long, up to this.
 LONGEST_WAIT = 8
 #: How the log loss of a good network rises as the log of its size falls, where nothing is known.
-SLOPE = 1.2
+SLOPE = 1.6
+#: A finished trial is taken up again if the log of its last loss is this near the front.
+ON_THE_FRONT = 0.02
 #: The gap of a trial that diverged.
 HOPELESS = 3.0
 
@@ -28,13 +32,42 @@ def bars(candidate: Candidate, task: Task, history: Sequence[Trial]) -> tuple[fl
     family = candidate.architecture.family
     kin = [t for t in history if _rungs(t) and t.candidate.architecture.family == family]
     size = candidate.architecture.params(task)
-    wait = min(max([size, *(t.params for t in kin)]) / size, LONGEST_WAIT)
     sizes, losses = _table(kin)
     return tuple(
         math.exp(_front(sizes, losses[rung], np.log([size]))[0] + margin)
-        for rung, (margin, opens) in enumerate(STEPS)
-        if len(kin) >= round(opens * wait)
+        for rung, (margin, _) in enumerate(STEPS)
+        if _open(rung, size, sizes)
     )
+
+
+def encore(
+    kin: Sequence[Trial], max_epochs: int | None, seconds_left: float | None
+) -> Trial | None:
+    """A finished trial that is on the front of its last run, and may by now have a longer one.
+
+    Short runs go first, as they gain most for their time; then large networks.
+    """
+    done = [t for t in kin if _rungs(t)]
+    sizes, losses = _table(done)
+    above = np.stack([rung - _front(sizes, rung, sizes) for rung in losses])
+    latest = {trial.candidate.seed: trial for trial in kin}
+    earned = [
+        trial
+        for rung, index in np.argwhere(above[:-1] <= ON_THE_FRONT)
+        if (result := (trial := done[index]).result)
+        and result.rungs[rung:] == (result.val_loss,)
+        and latest[trial.candidate.seed] is trial
+        and not trial.candidate.recipe.epochs
+        and _open(rung, trial.params, sizes)
+        and longer(result, max_epochs, seconds_left and seconds_left - result.compile_seconds)
+    ]
+    return min(earned, key=lambda trial: (len(_rungs(trial)), -trial.params), default=None)
+
+
+def earlier(candidate: Candidate, history: Sequence[Trial]) -> Result | None:
+    """What an encore goes on from."""
+    same = (t for t in reversed(history) if _rungs(t) and t.candidate.seed == candidate.seed)
+    return next((t.result for t in same if t.candidate == candidate), None)
 
 
 def gaps(kin: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
@@ -50,6 +83,12 @@ def gaps(kin: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
     gap = np.where(runs, last_two.mean(axis=0) - 0.03 * runs, HOPELESS)
     kept = np.union1d(np.argsort(gap, kind="stable")[:most], np.arange(len(done))[-most:])
     return [(done[index], float(gap[index])) for index in kept]
+
+
+def _open(rung: int, size: int, sizes: np.ndarray) -> bool:
+    """Whether enough trials, of these log sizes, have finished for a run to follow this rung."""
+    wait = min(math.exp(sizes.max(initial=math.log(size))) / size, LONGEST_WAIT) if rung else 1
+    return len(sizes) >= round(STEPS[rung][1] * wait)
 
 
 def _table(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from mnistsearch.search.processes import Pool, ProcessLost, TrainingProcess
 from mnistsearch.store import Store, StoreError, StoreUnavailable, Study, StudyGone, queue, roster
 from mnistsearch.store import database as timing
 from mnistsearch.trials import Epoch, Result
+from searchspace.recipe import WARPS
 
 #: Seconds between looks at a store that has no work, or does not answer.
 POLL = 0.5
@@ -206,6 +207,8 @@ class Worker:
             left = claim.seconds_left
             options = {
                 "teacher": teacher,
+                "earlier": job.assignment.earlier,
+                "ease": study.settings.recipe.keys().isdisjoint(WARPS),
                 "max_epochs": study.settings.max_epochs,
                 "seconds_left": left and max(0, left - (time.monotonic() - job.claimed)),
             }

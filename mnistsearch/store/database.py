@@ -43,6 +43,7 @@ class Database:
     def __init__(self, location: Location) -> None:
         self.location = location
         self._sqlite = location.file is not None
+        self._older = False
         defaults = {"timeout": 60} if self._sqlite else _POSTGRES
         self._engine = create_engine(
             location.url,
@@ -96,11 +97,18 @@ class Database:
                 if (found := _format(connection)) is None:
                     schema.metadata.create_all(connection)
                     connection.execute(insert(schema.version).values(version=schema.FORMAT))
+        self._older = found is not None and found < schema.FORMAT
         if found is not None and found > schema.FORMAT:
             raise StoreError(
                 f"the store {self.location} has format {found}, and this release reads up to "
                 f"format {schema.FORMAT}. Upgrade mnistsearch."
             )
+
+    def mark(self, connection: Connection) -> None:
+        """Call before writing, so that an older store stays as it is while it is only read."""
+        if self._older:
+            older = schema.version.update().where(schema.version.c.version < schema.FORMAT)
+            connection.execute(older.values(version=schema.FORMAT))
 
     def _explained(self, error: DBAPIError) -> StoreError:
         cause = str(error.orig).strip().partition("\n")[0].rstrip(".")

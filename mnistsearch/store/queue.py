@@ -41,6 +41,7 @@ class Draw:
     """Leave to propose a candidate, with the number that seeds the proposal."""
 
     number: int
+    seconds_left: float | None
 
 
 def take(
@@ -67,7 +68,7 @@ def take(
         row = min(rows, key=drawbacks, default=None)
         if (row is None or any(drawbacks(row))) and limited and ledger.has_room():
             ledger.draws += 1
-            return Draw(ledger.draws - 1)
+            return Draw(ledger.draws - 1, ledger.seconds_left)
         return row and _start(ledger, row, lease)
 
 

@@ -16,7 +16,8 @@ from sqlalchemy import (
 )
 
 #: Raise this with any change that an earlier release would misread, and migrate older stores.
-FORMAT = 1
+#: Format 2 has the tables of format 1, and more keys in its recipes.
+FORMAT = 2
 
 metadata = MetaData()
 

@@ -87,6 +87,7 @@ class Store:
         settings.check(task)
         digest, data, summary = dataset.digest, dataset.to_bytes(), dataset.summary()
         with self.database.exclusive() as connection:
+            self.database.mark(connection)
             name = _free_name(connection, settings, dataset.name)
             _keep(connection, digest, data)
             now = self.database.now(connection)

@@ -214,6 +214,7 @@ class Study:
             # Writing first takes the row's lock on Postgres, and the file's on SQLite.
             this = studies.update().where(studies.c.uuid == self.uuid)
             connection.execute(this.values(revision=studies.c.revision + 1))
+            self.database.mark(connection)
             row = self._row(connection)
             ledger = Ledger(connection, row, self.database.now(connection), self.settings)
             yield ledger

@@ -19,6 +19,8 @@ RUN_STEPS = 40
 RUN_VALUES = 2**21
 #: This many images of a batch share one random warp, so that a warp moves whole vectors.
 LANES = 16
+#: A bend is made of waves that turn by this many radians across the image.
+WAVE = 8.4
 
 
 class Batches:
@@ -35,10 +37,9 @@ class Batches:
         self._gather = backend.compiled(self._gathered)
         self.warp = backend.compiled(self._warped)
 
-    def epoch(self, rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
-        """For each run of a shuffled epoch, its rows as (steps, batch) and how many steps count."""
+    def epoch(self, order: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        """For each run of an epoch, its rows as (steps, batch) and how many steps count."""
         steps, run = self.steps_per_epoch, self.run_steps
-        order = rng.permutation(self.count).astype("int32")
         runs = np.resize(order, (math.ceil(steps / run), run, self.batch))
         return [(rows, min(run, steps - index * run)) for index, rows in enumerate(runs)]
 
@@ -46,7 +47,9 @@ class Batches:
         """Floats as (steps, channels, height, width, batch), augmented if a recipe says so."""
         pixels = self._gather(self.images, rows)
         if recipe and recipe.augments:
-            return self.warp(pixels, random_warps(recipe, (len(rows), self.groups), rng))
+            return self.warp(
+                pixels, random_warps(recipe, (len(rows), self.groups), self.shape[1], rng)
+            )
         return pixels
 
     def _gathered(self, images: Tensor, rows: Tensor) -> Tensor:
@@ -58,20 +61,19 @@ class Batches:
     def _warped(self, pixels: Tensor, warps: Tensor) -> Tensor:
         """Bilinear sampling; beyond the edge, the edge goes on."""
         steps, channels, height, width, batch = pixels.shape
-        y, x, group = np.meshgrid(
-            _centred(height), _centred(width), range(self.groups), indexing="ij"
-        )
+        grids = np.meshgrid(_centred(height), _centred(width), range(self.groups), indexing="ij")
+        y, x, group = (grid.reshape(height, -1) for grid in grids)
+        waves = np.float32(WAVE / height) * y, np.float32(WAVE / width) * x
         corner, shares = 0, []
         for axis, length in enumerate((height, width)):
             terms = ops.unstack(backend.stored(ops.tile(warps[:, :, axis], (1, width, 1))), axis=-1)
-            a, b, c = (term[:, None] for term in terms)
-            at = a * y.reshape(height, -1) + b * x.reshape(height, -1) + c + (length - 1) / 2
+            fields = y, x, 1, *np.sin(waves), np.cos(waves[1 - axis])
+            moves = (term[:, None] * field for term, field in zip(terms, fields, strict=True))
+            at = sum(moves) + (length - 1) / 2
             at = ops.clip(at, 0.0, max(length - 1.001, 0))
             corner = corner * length + ops.floor(at)
             shares.append(ops.reshape(backend.stored(at - ops.floor(at)), (steps, 1, -1, 1)))
-        corner = backend.stored(
-            ops.cast(corner, "int32") * self.groups + group.reshape(height, -1).astype("int32")
-        )
+        corner = backend.stored(ops.cast(corner, "int32") * self.groups + group.astype("int32"))
         planes = np.arange(steps * channels, dtype="int32").reshape(steps, channels, 1)
         index = backend.stored(
             planes * (height * width * self.groups) + ops.reshape(corner, (steps, 1, -1))
@@ -91,16 +93,27 @@ class Batches:
         return ops.reshape(backend.stored(between(next(rows), next(rows), shares[0])), pixels.shape)
 
 
-def random_warps(recipe: Recipe, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """2x3 matrices from a pixel's (row, column, 1), counted from the centre, to its source."""
+def random_warps(
+    recipe: Recipe, shape: tuple[int, ...], width: int, rng: np.random.Generator
+) -> np.ndarray:
+    """2x6 matrices from a pixel's (row, column, 1, and three waves) to its source.
+
+    Rows and columns are counted from the centre.
+    """
     turn, zoom, shear, down, across = rng.uniform(-1, 1, (5, *shape))
+    bends = recipe.bend * rng.uniform(-1, 1, (7, *shape)) if recipe.bend else np.zeros((7, *shape))
     cos, sin = np.cos(np.radians(recipe.turn * turn)), np.sin(np.radians(recipe.turn * turn))
     scale, shear = 1 + recipe.zoom * zoom, recipe.shear * shear
+    wide = scale * np.exp(3.5 * bends[6] / width)
     terms = (
-        *(scale * cos, scale * sin, recipe.shift * down),
-        *(scale * (shear * cos - sin), scale * (shear * sin + cos), recipe.shift * across),
+        *(scale * cos, scale * sin, recipe.shift * down, *bends[:3]),
+        *(wide * (shear * cos - sin), wide * (shear * sin + cos), recipe.shift * across),
+        *bends[3:6],
     )
-    return np.stack(terms, axis=-1).reshape(*shape, 2, 3).astype("float32")
+    warps = np.stack(terms, axis=-1).reshape(*shape, 2, 6).astype("float32")
+    if recipe.plain:
+        warps[rng.random(shape) < recipe.plain] = np.eye(2, 6)
+    return warps
 
 
 @functools.lru_cache(maxsize=4)

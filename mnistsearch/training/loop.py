@@ -20,10 +20,21 @@ class Run(NamedTuple):
     count: Tensor
     pixels: Tensor
     labels: Tensor
+    #: Each image's weight in the loss.
+    weights: Tensor
     paces: Tensor
     noise: Tensor
     #: For distillation, the teacher's logits and (temperature, share of the loss); else empty.
     teaching: list[Tensor]
+
+
+class Outcome(NamedTuple):
+    state: State
+    #: Sums over the steps: of loss and accuracy, and of the normalisations' moments.
+    scores: Tensor
+    moments: Tensor
+    #: For each image of each step, the probability that went to other classes than its own.
+    misses: Tensor
 
 
 class Loop:
@@ -32,20 +43,23 @@ class Loop:
     def __init__(self, architecture: Architecture, task: Task, rotate: bool):
         self.layout = Layout(architecture, task)
         self.optimizer = Optimizer(self.layout, rotate)
-        #: Gives the next state, the sums of loss and accuracy, and those of the moments.
         self.run = backend.compiled(self._run)
 
-    def _run(self, state: State, run: Run) -> tuple[State, Tensor, Tensor]:
-        def step(at: Tensor, carried: tuple[State, Tensor, Tensor]) -> tuple[State, Tensor, Tensor]:
-            state, scores, moments = carried
-            gradients, (score, seen) = backend.gradients(
-                lambda groups: self._loss(groups, run, at), state.weights
+    def _run(self, state: State, run: Run) -> Outcome:
+        def step(at: Tensor, so_far: Outcome) -> Outcome:
+            gradients, (score, seen, missed) = backend.gradients(
+                lambda groups: self._loss(groups, run, at), so_far.state.weights
             )
-            state = self.optimizer.update(state, gradients, backend.row(run.paces, at))
-            return state, scores + score, moments + seen
+            return Outcome(
+                self.optimizer.update(so_far.state, gradients, backend.row(run.paces, at)),
+                so_far.scores + score,
+                so_far.moments + seen,
+                backend.with_row(so_far.misses, at, missed),
+            )
 
         channels = sum(norm.size for norm in self.layout.norms)
-        return backend.repeat(run.count, step, (state, ops.zeros((2,)), ops.zeros((2, channels))))
+        zeros = map(ops.zeros, ((2,), (2, channels), run.labels.shape))
+        return backend.repeat(run.count, step, Outcome(state, *zeros))
 
     def _loss(
         self, groups: list[Tensor], run: Run, at: Tensor
@@ -60,6 +74,7 @@ class Loop:
         log_shares = _log_shares(below)
         # The gradient of cross-entropy is known, so the loss that is differentiated is linear.
         error = ops.exp(log_shares) - truth
+        missed = -ops.sum(error * truth, axis=0)
         if run.teaching:
             taught, (temperature, share) = (
                 backend.row(run.teaching[0], at),
@@ -68,10 +83,11 @@ class Loop:
             soft = ops.softmax(below / temperature, 0) - ops.softmax(taught / temperature, 0)
             error += share * (temperature * soft - error)
         hits = ops.cast(below >= 0, "float32")
-        score = ops.sum(ops.stack([-log_shares * truth, hits * truth]), axis=(1, 2))
+        weights = backend.row(run.weights, at) / logits.shape[1]
+        score = ops.sum(ops.stack([-log_shares, hits]) * (truth * weights), axis=(1, 2))
         seen = [network.moments[norm.name][..., 0] for norm in layout.norms]
         seen = ops.concatenate(seen, axis=1) if seen else ops.zeros((2, 0))
-        return ops.sum(logits * error) / logits.shape[1], (score / logits.shape[1], seen)
+        return ops.sum(logits * (error * weights)), (score, seen, missed)
 
 
 @functools.lru_cache(maxsize=2)

@@ -1,5 +1,6 @@
 """Delivered models: to and from bytes, and scored on images."""
 
+import math
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 from mnistsearch.datasets.dataset import Split
 
 #: Images are scored in slices of about this many pixel values, to bound the memory.
-SLICE_VALUES = 400_000
+SLICE_VALUES = 200_000
 
 
 def save(model: keras.Model) -> bytes:
@@ -29,9 +30,11 @@ def load(saved: bytes) -> keras.Model:
 
 def logits(model: keras.Model, images: np.ndarray) -> np.ndarray:
     """(count, classes) for bytes of (count, height, width, channels)."""
-    count = max(1, SLICE_VALUES // images[0].size)
-    slices = (images[start : start + count] for start in range(0, len(images), count))
-    return np.concatenate([model(part.astype("float32") / 255, training=False) for part in slices])
+    count = min(max(1, SLICE_VALUES // images[0].size), len(images))
+    # The last slice is filled up, so that Keras traces the model once.
+    slices = np.resize(np.arange(len(images)), (math.ceil(len(images) / count), count))
+    answers = [model.predict_on_batch(images[rows].astype("float32") / 255) for rows in slices]
+    return np.concatenate(answers)[: len(images)]
 
 
 def score(model: keras.Model, split: Split) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Start the back end on one device. Importing this module does not import Keras."""
 
 import contextlib
+import gc
 import os
 import resource
 import sys
@@ -48,7 +49,7 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
             "OMP_NUM_THREADS": str(threads),
         }.items():
             os.environ.setdefault(name, value)
-    with silenced():
+    with silenced(), uncollected():
         from mnistsearch.training import backend
 
         if kind == "gpu" and not backend.on_gpu():
@@ -73,6 +74,18 @@ def silenced() -> Iterator[None]:
     finally:
         os.dup2(original, 2)
         os.close(original)
+
+
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """Importing the back end makes no garbage, and looking for some takes a quarter of the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def start() -> None:

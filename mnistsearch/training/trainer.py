@@ -13,15 +13,17 @@ from mnistsearch.errors import CandidateError, InputError
 from mnistsearch.lengths import resolved
 from mnistsearch.training import backend, models, stock
 from mnistsearch.training.batches import batches_of
-from mnistsearch.training.loop import Run, loop_for
-from mnistsearch.training.optimizer import State, paces
+from mnistsearch.training.focus import Focus
+from mnistsearch.training.loop import Outcome, Run, loop_for
+from mnistsearch.training.optimizer import paces
 from mnistsearch.training.runtime import peak_memory
 from mnistsearch.trials import Epoch, Result
 from searchspace import Architecture, Recipe
 
 WARM_UP = 0.05
-#: Under the linear schedule this last share of the steps sees the images as they are.
-PLAIN_ENDING = 0.1
+#: Under the linear schedule this last share of the steps sees the images as they are; but no
+#: more than so many steps, in which a network would learn the images by heart.
+PLAIN_ENDING, PLAIN_STEPS = 0.1, 1600
 #: Normalisation statistics are measured afresh, on about this many images, before each delivery.
 STATISTICS_IMAGES = 5000
 
@@ -86,26 +88,29 @@ class _Training:
         started = time.perf_counter()
         self.rng = np.random.default_rng(seed)
         self.batches = batches_of(dataset.train, recipe.batch)
+        self.focus = Focus(len(dataset.train), recipe.focus)
         self.loop = loop_for(architecture, dataset.task, recipe.optimizer == "soap")
         self.model = stock.build(architecture, dataset.task)
         self.state = self.loop.optimizer.start(self.loop.layout.initial(recipe.init, self.rng))
         self.steps, self.last_step = 0, self.epochs * self.batches.steps_per_epoch
         # A run of no steps compiles everything, and leaves the random numbers alone.
         spare = np.random.default_rng(0)
-        np.asarray(self._call(self.batches.epoch(spare)[0][0], 0, recipe, spare)[1])
+        np.asarray(self._call(self._runs(spare)[0][0], 0, recipe, spare).scores)
         self.compile_seconds = time.perf_counter() - started
 
     def run(self, on_epoch: OnEpoch | None) -> Trained:
         recipe, curve = self.recipe, []
         seconds, best, best_weights, flat = 0.0, Epoch(val_loss=math.inf), None, 0
-        every = self._epochs_between_checks()
+        validating, every = 0.0, self._epochs_between_checks()
         for number in range(1, self.epochs + 1):
             started = time.perf_counter()
             loss, accuracy = self._epoch()
             seconds += time.perf_counter() - started
             epoch = Epoch(epoch=number, loss=loss, accuracy=accuracy)
             if (self.epochs - number) % every == 0:
+                started = time.perf_counter()
                 epoch["val_accuracy"], epoch["val_loss"] = self._validate()
+                validating += time.perf_counter() - started
                 flat = 0 if epoch["val_loss"] < best["val_loss"] else flat + 1
                 if not flat or not recipe.stop_after:
                     best_weights = self.model.get_weights() if recipe.stop_after else None
@@ -130,6 +135,7 @@ class _Training:
                 total_train_seconds=seconds,
                 compile_seconds=self.compile_seconds,
                 images_per_second=self.steps * self.batches.batch / seconds,
+                validate_seconds=validating,
                 peak_memory=peak_memory(),
             ),
         )
@@ -142,18 +148,22 @@ class _Training:
         tiny = layout.architecture.macs(layout.task) < 500_000
         return max(math.ceil(self.epochs / 20), 12 if tiny else 1)
 
+    def _runs(self, rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
+        return self.batches.epoch(self.focus.draw(rng))
+
     def _epoch(self) -> tuple[float, float]:
         sums = np.zeros(2)
-        for rows, count in self.batches.epoch(self.rng):
-            ending = self.steps >= (1 - PLAIN_ENDING) * self.last_step
+        for rows, count in self._runs(self.rng):
+            ending = self.last_step - self.steps <= min(PLAIN_ENDING * self.last_step, PLAIN_STEPS)
             plain = ending and self.recipe.schedule == "linear"
-            state, scores, _ = self._call(rows, count, None if plain else self.recipe, self.rng)
-            sums += np.asarray(scores)
+            outcome = self._call(rows, count, None if plain else self.recipe, self.rng)
+            sums += np.asarray(outcome.scores)
             self._check(sums)
             self.steps += count
-            self.state = self.loop.optimizer.turn(state)
+            self.focus.note(rows[:count], np.asarray(outcome.misses)[:count])
+            self.state = self.loop.optimizer.turn(outcome.state)
         loss, accuracy = (sums / self.batches.steps_per_epoch).tolist()
-        return loss, accuracy
+        return loss, min(accuracy, 1.0)  # with weighted images it is an estimate
 
     def _call(
         self,
@@ -163,7 +173,7 @@ class _Training:
         rng: np.random.Generator,
         *,
         learn: bool = True,
-    ) -> tuple[State, np.ndarray, np.ndarray]:
+    ) -> Outcome:
         recipe = self.recipe
         steps = self.steps + 1.0 + np.arange(len(rows))
         rates = np.full(len(rows), self.rate * learn)
@@ -178,6 +188,7 @@ class _Training:
             np.array(count, "int32"),
             self.batches.pixels(rows, augment, rng),
             self.batches.labels[rows],
+            self.focus.weights[rows],
             paces(steps, rates, decay, memory),
             rng.integers(1, 2**31 - 1, len(rows), "int32") * np.int32(learn),
             teaching,
@@ -190,10 +201,11 @@ class _Training:
         sums, steps = np.zeros((2, 0)), 0
         if layout.norms:
             rng = np.random.default_rng(0)
-            runs = batches.epoch(rng)[
+            # Drawn as the batches are, since the network has learnt with their statistics.
+            runs = self._runs(rng)[
                 : math.ceil(STATISTICS_IMAGES / batches.batch / batches.run_steps)
             ]
-            seen = [self._call(rows, count, None, rng, learn=False)[2] for rows, count in runs]
+            seen = [self._call(rows, count, None, rng, learn=False).moments for rows, count in runs]
             sums, steps = np.sum(seen, axis=0, dtype="float64"), sum(count for _, count in runs)
         weights = [np.asarray(group) for group in self.state.weights]
         self._check(sums, *weights)

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from mnistsearch.search.promise import gaps
-from mnistsearch.search.proposals import bars, propose
+from mnistsearch.search.promise import bars, earlier, encore, gaps
+from mnistsearch.search.proposals import propose
 from mnistsearch.trials import Candidate, Result, Trial
 from searchspace import FAMILIES, MNIST, Architecture, Recipe, Space
+from searchspace.flaws import reach
 
 
 def flaws(architecture):
@@ -17,7 +18,8 @@ def flaws(architecture):
 
 
 def finished(number, candidate, losses, choices=None):
-    result = Result(candidate.recipe, 0.9, losses[-1], rungs=losses)
+    recipe = replace(candidate.recipe, epochs=4 ** len(losses))
+    result = Result(recipe, 0.9, losses[-1], rungs=losses, train_seconds=recipe.epochs)
     size = candidate.architecture.params(MNIST)
     return Trial(number, "complete", candidate, size, 0, None, choices or {}, result)
 
@@ -29,14 +31,16 @@ def search(space, count, seed=0, **options):
             break
         architecture = proposal.candidate.architecture
         loss = 40 / architecture.params(MNIST) * math.exp(flaws(architecture) / 2)
-        history.append(finished(number, proposal.candidate, (loss,), proposal.choices))
+        before = earlier(proposal.candidate, history)
+        losses = (*before.rungs, 0.8 * before.val_loss) if before else (loss,)
+        history.append(finished(number, proposal.candidate, losses, proposal.choices))
     return history
 
 
-def test_a_seed_repeats_and_no_candidate_does():
+def test_a_seed_repeats_and_no_run_does():
     first = search(Space(1000), 60)
     assert first == search(Space(1000), 60) != search(Space(1000), 60, seed=1)
-    assert len({(t.candidate.architecture, t.candidate.recipe) for t in first}) == 60
+    assert len({(t.candidate.architecture, t.result.recipe) for t in first}) == 60
     sizes = sorted(trial.params for trial in first)
     assert sizes[0] < 60 and 970 < sizes[-1] <= 1000
 
@@ -55,7 +59,7 @@ def test_families_take_turns():
 
 
 def test_fixed_recipe_keys_hold_and_a_small_space_runs_out():
-    fixed = {"rate": 0.004, "decay": 0.0, "shift": 2.0}
+    fixed = {"rate": 0.004, "decay": 0.0, "shift": 2.0, "focus": 0.5}
     history = search(Space(30), 200, recipe=fixed)
     assert 1 < len(history) < 200
     assert {trial.candidate.recipe for trial in history} == {Recipe(**fixed)}
@@ -65,7 +69,7 @@ def test_the_bar_follows_the_front_of_runs_of_the_same_length():
     def candidate(width):
         return Candidate(Architecture.parse(f"conv{width} gap"), Recipe(), 0)
 
-    assert bars(candidate(9), MNIST, []) == (math.inf,)
+    assert bars(candidate(9), MNIST, []) == ()
     history = [
         finished(0, candidate(4), (1.0, 0.8)),
         finished(1, candidate(6), (2.0,)),
@@ -73,9 +77,37 @@ def test_the_bar_follows_the_front_of_runs_of_the_same_length():
         finished(3, candidate(17), (0.9,)),
     ]
     # Long runs go to the largest networks first.
-    assert [len(bars(candidate(width), MNIST, history)) for width in (9, 17)] == [1, 2]
-    first, second = bars(candidate(9), MNIST, history * 2)
+    assert [len(bars(candidate(width), MNIST, history * 3)) for width in (9, 17)] == [1, 2]
+    first, second = bars(candidate(9), MNIST, history * 5)
     assert 0.6 < first < 1.0 and 0.25 < second < 0.6
+
+
+def test_front_trials_are_taken_up_again_once_each_while_the_limits_allow():
+    def trial(number, width, *losses):
+        candidate = Candidate(Architecture.parse(f"conv{width} gap"), Recipe(), number)
+        return finished(number, candidate, losses)
+
+    history = [trial(0, 16, 0.5, 0.4), trial(1, 4, 1.0), trial(2, 6, 2.0), trial(3, 8, 0.7)]
+    assert encore(history[:3], None, None) is None
+    assert encore(history, 4, None) is encore(history, None, 5) is None
+    for wanted in history[3], history[1]:
+        assert encore(history, None, 60) == wanted
+        assert earlier(wanted.candidate, history) == wanted.result
+        history.append(replace(wanted, number=len(history), state="running", result=None))
+    assert encore(history, None, None) is None
+    history += [trial(number, 6, 2.0) for number in range(6, 12)]
+    assert encore(history, None, None) == history[0]
+
+
+def test_a_floor_is_reached_at_once_and_drafts_that_see_little_are_passed_over():
+    def blind(sampler):
+        space = Space(1000, min_params=200)
+        draws = [propose(space, MNIST, n, 3, [], shapes=False, sampler=sampler) for n in range(60)]
+        return sum(reach(draw.candidate.architecture, MNIST) < 0.6 for draw in draws)
+
+    assert blind("tpe") == 0 < blind("random")
+    assert 170 < search(Space(1000, min_params=200), 2)[1].params <= 200
+    assert reach(Architecture.parse("conv8 maxpool sep8 sep8:d2 gap"), MNIST) == 16 / 28
 
 
 def test_a_long_history_is_cut_to_its_best_and_its_latest():

@@ -40,7 +40,8 @@ def prepare(device):
 def run(digest, candidate, bars, options, *, fetch, on_epoch):
     seed, teacher = candidate.seed, options["teacher"]
     cores = sorted(os.sched_getaffinity(0))
-    _note(call="run", seed=seed, cores=cores, **options | {"teacher": teacher and teacher.decode()})
+    plain = {"teacher": teacher and teacher.decode(), "earlier": bool(options["earlier"])}
+    _note(call="run", seed=seed, cores=cores, **options | plain)
     on_epoch({"epoch": 1}, 2)
     time.sleep(0.02)
     while (_folder() / "hold").exists():

@@ -10,6 +10,8 @@ from mnistsearch import InputError, MnistsearchError, Store
 from mnistsearch.repeats import mean_interval
 from mnistsearch.search import processes, proposals
 from mnistsearch.store import StoreUnavailable, queue
+from mnistsearch.trials import Candidate, Result
+from searchspace import Architecture, Recipe
 
 
 def search(**options):
@@ -165,6 +167,15 @@ def test_refine_picks_by_validation_and_stays_outside_the_limits(rig, searched):
 
     mnistsearch.refine(trials=[1], seeds=5, recipe={"shift": 1}, test=False)
     assert len(rig.calls()) == 5
+
+
+def test_refine_gives_a_longer_run_more_of_the_augmentation_that_was_eased(rig, searched):
+    candidate = Candidate(Architecture.parse("conv4 gap"), Recipe(turn=10, shift=1), 0)
+    result = Result(Recipe(epochs=4, turn=3, shift=0.3), 0.9, 0.1)
+    number = queue.record(searched, candidate, result, b"0.9")
+    for epochs, turn in (16, 6), (256, 10):
+        mnistsearch.refine(trials=[number], seeds=1, recipe={"epochs": epochs}, test=False)
+        assert searched.trials()[-1].result.recipe == Recipe(epochs, turn=turn, shift=turn / 10)
 
 
 def test_refine_uses_a_stopped_studys_living_workers(rig, searched, monkeypatch):

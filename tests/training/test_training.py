@@ -12,6 +12,7 @@ from mnistsearch.datasets.dataset import Split
 from mnistsearch.errors import CandidateError
 from mnistsearch.search import ladder
 from mnistsearch.training import runtime
+from mnistsearch.training.focus import Focus
 from mnistsearch.trials import Candidate
 from searchspace import Architecture, Recipe
 
@@ -36,7 +37,7 @@ def same_weights(one, other):
 
 
 def test_a_seed_repeats_a_run_and_the_saved_model_has_its_score(data):
-    recipe = Recipe(epochs=4, shift=1, turn=5)
+    recipe = Recipe(epochs=4, shift=1, turn=5, bend=0.5, focus=0.8)
     first, again, other = (training.train(SMALL, data, recipe, seed) for seed in (1, 1, 2))
     assert first.result.val_accuracy > 0.88
     assert first.result.curve == again.result.curve
@@ -90,6 +91,7 @@ def test_warps_move_pixels_as_their_matrices_say():
     wanted = images.transpose(3, 1, 2, 0) / 255
     np.testing.assert_allclose(plain[0], wanted, atol=1e-6)
     warps = np.array([[[[1, 0, 0], [0, 1, 0.5]], [[0, 1, 0], [1, 0, 0]]]], "float32")
+    warps = np.pad(warps, [(0, 0)] * 3 + [(0, 3)])
     shifted, mirrored = np.split(np.asarray(batches.warp(plain, warps))[0], 2, axis=-1)
     between = (wanted[:, :, :-1, :16] + wanted[:, :, 1:, :16]) / 2
     np.testing.assert_allclose(shifted[:, :, :-1], between, atol=3e-3)
@@ -105,6 +107,37 @@ def test_a_candidate_trains_longer_only_while_it_clears_its_bars(data):
     assert long.rungs[0] == short.rungs[0] and long.val_accuracy >= short.val_accuracy
     repeated = training.train(LINEAR, data, long.recipe, candidate.seed).model
     assert all(map(np.array_equal, repeated.get_weights(), training.load(model).get_weights()))
+
+
+def test_an_encore_starts_at_the_next_length_and_short_runs_augment_less(data):
+    candidate = Candidate(LINEAR, Recipe(turn=10), 3)
+    short, _ = ladder.run(candidate, data, (), ease=True)
+    again, _ = ladder.run(candidate, data, (0.0,), earlier=short, max_epochs=30)
+    assert (short.recipe.epochs, again.recipe.epochs) == (16, 30)
+    assert 2 < short.recipe.turn < 4 and again.recipe.turn == 10
+    assert again.rungs == (short.val_loss, again.val_loss)
+
+
+def test_focus_draws_hard_images_more_and_weighs_them_back():
+    rng, focus = np.random.default_rng(0), Focus(1000, 0.8)
+    assert sorted(focus.draw(rng)) == list(range(1000))
+    focus.note(np.arange(1000), np.where(np.arange(1000) < 100, 0.9, 0.0))
+    drawn = np.concatenate([focus.draw(rng) for _ in range(200)])
+    assert np.mean(drawn < 100) == pytest.approx(0.82, abs=0.02)
+    np.testing.assert_allclose(np.bincount(drawn) * focus.weights / 200, 1, atol=0.4)
+    assert np.mean(focus.weights[drawn] * (drawn < 100)) == pytest.approx(0.1, abs=0.005)
+
+
+def test_bends_stay_within_their_size_and_spare_the_plain_share():
+    runtime.start()
+    from mnistsearch.training.batches import Batches
+
+    rows = np.broadcast_to(np.arange(0, 224, 8, "uint8")[:, None, None], (64, 28, 28, 1))
+    batches, rng = Batches(Split(rows.copy(), np.zeros(64, "int32")), 64), np.random.default_rng(0)
+    steps = np.tile(np.arange(64, dtype="int32"), (40, 1))
+    bent = np.asarray(batches.pixels(steps, Recipe(bend=1, plain=0.5), rng))
+    moved = np.abs(bent * 255 / 8 - np.arange(28)[:, None, None]).max(axis=(1, 2, 3))
+    assert 1.5 < moved.max() <= 3 and 0.4 < np.mean(moved < 0.01) < 0.6
 
 
 def test_the_jax_back_end_passes_the_same_checks(monkeypatch):

@@ -1,0 +1,34 @@
+"""Which images an epoch draws: those that the network gets wrong more often than the rest.
+
+Once most images are easy, most of a uniform batch gives no gradient. Each image is weighted by
+the inverse of its chance, so the loss that is minimised stays the same, and only its gradient is
+less noisy (importance sampling, as in Katharopoulos and Fleuret, 2018).
+"""
+
+import numpy as np
+
+
+class Focus:
+    def __init__(self, count: int, share: float):
+        self.share = share
+        #: The probability that each image's label lately missed out on; negative until it is seen.
+        self.misses = np.full(count, -1, "float32")
+        #: Each image's weight in the loss, for the latest draw.
+        self.weights = np.ones(count, "float32")
+
+    def note(self, rows: np.ndarray, misses: np.ndarray) -> None:
+        before, misses = self.misses[rows], np.maximum(misses, 0)
+        self.misses[rows] = np.where(before < 0, misses, (before + misses) / 2)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """An epoch's rows in a random order. Each comes as often as is due, to within one."""
+        count = len(self.misses)
+        order = rng.permutation(count).astype("int32")
+        if not self.share or self.misses.max() < 0:
+            return order
+        # The root, since an image's next warp may be harder than its last.
+        hardness = np.sqrt(np.abs(self.misses) + 1e-6, dtype="float64")
+        due = 1 - self.share + self.share * hardness / hardness.mean()
+        self.weights = (1 / due).astype("float32")
+        drawn = np.searchsorted(np.cumsum(due)[:-1], np.arange(count) + rng.random())
+        return drawn.astype("int32")[order]

@@ -1,0 +1,38 @@
+"""What can be told against an architecture before any time is spent on training it."""
+
+import math
+
+from searchspace import layers as spec
+from searchspace.architecture import Architecture
+from searchspace.shapes import Task
+
+#: How much of the image's side a unit should see before it is pooled with all the others.
+ENOUGH_REACH = 0.7
+#: More multiply-adds than this for each parameter buy little, and are slow to train.
+ENOUGH_WORK = 200
+
+
+def flaws(architecture: Architecture, task: Task, size: int) -> float:
+    """Zero for a sound network of about `size` parameters; roughly the log of the excess loss."""
+    if architecture.family != "conv":
+        return 0.0
+    params = architecture.params(task)
+    blind = max(0, math.log(ENOUGH_REACH / reach(architecture, task)))
+    slow = max(0, math.log(architecture.macs(task) / params / ENOUGH_WORK))
+    return 2 * blind + slow / 2 + max(0, math.log(0.85 * size / params))
+
+
+def reach(architecture: Architecture, task: Task) -> float:
+    """The share of the image's shorter side that the last weights can relate to each other."""
+    side, field, jump = min(task.shape[:2]), 1, 1
+    for layer in architecture.layers:
+        match layer:
+            case spec.Window():
+                field, jump = field + (layer.span - 1) * jump, jump * layer.stride
+            case spec.Pool():
+                field, jump = field + (layer.size - 1) * jump, jump * layer.size
+            case spec.Grid():
+                field *= layer.cells
+            case spec.Flatten():
+                field = side
+    return min(field / side, 1)
