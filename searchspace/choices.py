@@ -70,6 +70,7 @@ BELOW: dict[int, dict[str, dict[Any, float]]] = {
         "augment": {0.0: 1, 0.3: 4, 0.6: 2, 1.0: 0.2},
         "stem_layers": {1: 8},
     },
+    400: {"shared": {0: 0.5, 1: 0.5, 2: 2, 3: 6}, "growth": {1.0: 8, 1.5: 6}},
 }
 
 

@@ -1,6 +1,7 @@
 """What can be told against an architecture before any time is spent on training it."""
 
 import math
+import statistics
 
 from searchspace import layers as spec
 from searchspace.architecture import Architecture
@@ -10,6 +11,8 @@ from searchspace.shapes import Task
 ENOUGH_REACH = 0.7
 #: More multiply-adds than this for each parameter buy little, and are slow to train.
 ENOUGH_WORK = 200
+#: Good networks are this wide for each root of their size, up to a width that is no bottleneck.
+WIDTH_PER_ROOT, WIDE_ENOUGH = 0.32, 16
 
 
 def flaws(architecture: Architecture, task: Task, size: int) -> float:
@@ -19,7 +22,10 @@ def flaws(architecture: Architecture, task: Task, size: int) -> float:
     params = architecture.params(task)
     blind = max(0, math.log(ENOUGH_REACH / reach(architecture, task)))
     slow = max(0, math.log(architecture.macs(task) / params / ENOUGH_WORK))
-    return 2 * blind + slow / 2 + max(0, math.log(0.85 * size / params))
+    steps = [step for step in architecture.walk(task) if isinstance(step.layer, spec.Window)]
+    width = statistics.harmonic_mean([step.output.channels for step in steps[1:] or steps])
+    narrow = max(0, math.log(min(WIDTH_PER_ROOT * math.sqrt(size), WIDE_ENOUGH) / width))
+    return 2 * blind + slow / 2 + narrow + max(0, math.log(0.85 * size / params))
 
 
 def reach(architecture: Architecture, task: Task) -> float:

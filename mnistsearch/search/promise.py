@@ -14,7 +14,7 @@ from searchspace import Task
 
 #: For each longer run: how far above the front the log of the last run's loss may lie, and how
 #: many trials of the family must have finished before anyone is given that long.
-STEPS = ((0.1, 4), (0.06, 10), (0.03, 60))
+STEPS = ((0.15, 6), (0.06, 10), (0.03, 60))
 RUNGS = len(STEPS) + 1
 #: After its second run, a candidate several times smaller than the largest waits that many times
 #: as long, up to this.

@@ -23,8 +23,11 @@ from searchspace.starts import starting_choices
 OPENING = 8
 #: The share of later trials that ignore the history.
 EXPLORING = 0.1
-#: The first sound one of this many new candidates is taken, or else the least flawed.
-AUDITIONS = 6
+#: The first new candidate with fewer flaws than this is taken, or else the least flawed of so
+#: many: of those that come from the prior, and of those that have a parent.
+SOUND, AUDITIONS, CHILDREN = 0.08, 12, 4
+#: Where the opening's sizes lie between a given floor and the budget: the widest gap first.
+SKETCH = (1.0, 0.0, 0.45, 0.22, 0.7, 0.33, 1.0, 0.11)
 ATTEMPTS = 300
 GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -75,7 +78,7 @@ def propose(
             flaw = 0 if trusted else flaws(architecture, task, chooser.size)
             candidate = Candidate(architecture, sampled, rng.randrange(2**31))
             auditions.append((flaw, Proposal(candidate, chooser.choices)))
-            if not flaw or len(auditions) == AUDITIONS:
+            if flaw < SOUND or len(auditions) >= (CHILDREN if chooser.kept else AUDITIONS):
                 break
         if auditions:
             return min(auditions, key=lambda audition: audition[0])[1]
@@ -112,7 +115,7 @@ def _position(seed: int, turn: int, *, evenly: bool) -> float:
         return 1.0
     spread = (random.Random(seed).random() + GOLDEN * (turn - turn // 6)) % 1
     if evenly:
-        return 0.0 if turn == 1 or turn % 12 == 10 else spread
+        return SKETCH[turn] if turn < OPENING else 0.0 if turn % 12 == 10 else spread
     # The smallest networks are of little use, so two thirds of the turns go to the top third.
     return 1 - (spread / 2 if spread < 2 / 3 else 2 * spread - 1)
 

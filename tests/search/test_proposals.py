@@ -88,14 +88,15 @@ def test_front_trials_are_taken_up_again_once_each_while_the_limits_allow():
         return finished(number, candidate, losses)
 
     history = [trial(0, 16, 0.5, 0.4), trial(1, 4, 1.0), trial(2, 6, 2.0), trial(3, 8, 0.7)]
-    assert encore(history[:3], None, None) is None
+    assert encore(history, None, None) is None
+    history += [trial(4, 6, 2.0), trial(5, 6, 2.0)]
     assert encore(history, 4, None) is encore(history, None, 5) is None
     for wanted in history[3], history[1]:
         assert encore(history, None, 60) == wanted
         assert earlier(wanted.candidate, history) == wanted.result
         history.append(replace(wanted, number=len(history), state="running", result=None))
     assert encore(history, None, None) is None
-    history += [trial(number, 6, 2.0) for number in range(6, 12)]
+    history += [trial(number, 6, 2.0) for number in range(8, 12)]
     assert encore(history, None, None) == history[0]
 
 
