@@ -159,7 +159,8 @@ def checked(key: str, value: Any) -> Any:
     match key, value:
         case "minutes", _:
             if not (_is_number(value) and 0 < value <= 10**6):
-                raise InputError(f"minutes cannot be {value!r}. Give a number above 0.")
+                form = "a number" + ", without quotes," * isinstance(value, str)
+                raise InputError(f"minutes cannot be {value!r}. Give {form} above 0.")
             return float(value)
         case "grey" | "shapes", bool():
             return value

@@ -113,5 +113,6 @@ def _checked(name: str, value: Any) -> Any:
     number = isinstance(value, int | float) and not isinstance(value, bool)
     if not (number and low <= value <= high) or (name in WHOLE and value != math.floor(value)):
         kind = "a whole number" if name in WHOLE else "a number"
+        kind += ", without quotes," * isinstance(value, str)
         raise SpaceError(f"{name} cannot be {value!r}. Give {kind} from {low:g} to {high:g}.")
     return int(value) if name in WHOLE else float(value)

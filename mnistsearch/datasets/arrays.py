@@ -11,6 +11,7 @@ from PIL import Image
 
 from mnistsearch.datasets.images import Size, fitted, is_grey
 from mnistsearch.datasets.limits import check_image, check_pixels
+from mnistsearch.datasets.rows import missing_labels
 from mnistsearch.datasets.sizes import Conversion
 from mnistsearch.errors import InputError
 
@@ -187,5 +188,9 @@ def label_names(labels: NDArray[Any], count: int, source: object) -> list[str]:
         raise InputError(
             f"{source} has labels that are neither words nor whole numbers. "
             "Give each image a class."
+        )
+    if missing := missing_labels(set(names)):
+        raise InputError(
+            f"in {source}, {min(missing)!r} stands for a missing label. Give each image a class."
         )
     return [names[position] for position in positions.tolist()]

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import math
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 SEPARATORS = "\t;|, "
 #: The layout is read from this many rows.
 SAMPLE = 30
+NO_VALUE = re.compile(r"|nan|#?n/?a|null|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.IGNORECASE)
 
 #: A line's number, and its cells.
 Row: TypeAlias = tuple[int, list[str]]
@@ -42,6 +44,13 @@ def number(cell: str) -> float:
     except ValueError:
         return math.nan
     return value if abs(value) < 1e30 else math.nan
+
+
+def missing_labels(labels: set[str]) -> set[str]:
+    """The empty label; and among numbers, what programs write where they have none."""
+    markers = set(filter(NO_VALUE.fullmatch, labels))
+    numbered = not any(math.isnan(number(label)) for label in labels - markers)
+    return markers if numbered else labels & {""}
 
 
 @contextmanager

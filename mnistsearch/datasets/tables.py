@@ -1,6 +1,5 @@
 """CSV files with a label and an image's pixels on each row."""
 
-import math
 import re
 import unicodedata
 from collections import Counter
@@ -17,13 +16,12 @@ from mnistsearch.datasets.columns import Columns, columns_of, label_is_first
 from mnistsearch.datasets.found import Found, Part, counted, some
 from mnistsearch.datasets.idx import upright_emnist
 from mnistsearch.datasets.limits import check_count, check_stored
-from mnistsearch.datasets.rows import Table, number, open_table
+from mnistsearch.datasets.rows import Table, missing_labels, number, open_table
 from mnistsearch.datasets.sizes import Conversion
 from mnistsearch.errors import InputError
 
 #: A quick way to read the commonest cells.
 BYTES = {str(value): value for value in range(256)}
-NO_VALUE = re.compile(r"|nan|#?n/?a|null|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.IGNORECASE)
 EMNIST = re.compile(r"(emnist-[a-z]+)-(?:train|test)\.csv")
 
 
@@ -82,7 +80,7 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> tuple[NDArray[Any
         end = np.stack([_pixels([cell], path, line) for cell, line in other])
         rows = np.hstack([rows, end] if first else [end, rows])
     names = {text: _label(text) for text in set(texts[0])}
-    if missing := _missing(set(names)):
+    if missing := missing_labels(set(names)):
         line, cell = next(pair for pair in zip(lines, texts[0], strict=True) if pair[1] in missing)
         problem = f"{cell!r} stands for a missing label" if cell else "the label is missing"
         raise InputError(f"{path}, line {line}: {problem}. Add it, or remove the row.")
@@ -99,13 +97,6 @@ def _pixels(cells: Sequence[str], path: Path, line: int) -> NDArray[Any]:
         problem = f"the pixel {cell[:40]!r} is not a number" if cell else "a pixel is missing"
         raise InputError(f"{path}, line {line}: {problem}. Correct it, or remove the row.")
     return values
-
-
-def _missing(labels: set[str]) -> set[str]:
-    """The empty label; and among numbers, what programs write where they have none."""
-    markers = set(filter(NO_VALUE.fullmatch, labels))
-    numbered = not any(math.isnan(number(label)) for label in labels - markers)
-    return markers if numbered else labels & {""}
 
 
 def _label(text: str) -> str:

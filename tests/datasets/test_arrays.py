@@ -68,6 +68,7 @@ def changed(array, value):
         (lambda x, y: {"x": x, "y": y.astype(object)}, "y in .* is pickled"),
         (lambda x, y: {"x": x, "y": y[1:]}, "for 36 images"),
         (lambda x, y: {"x": x, "y": y / 7}, "neither words nor whole numbers"),
+        (lambda x, y: {"x": x, "y": np.append(y[1:], np.nan).astype(str)}, "'nan' stands for"),
         (lambda x, y: {"x": x, "y": np.ones((36, 3))}, "not one-hot"),
         (lambda x, y: {"x": x}, "lacks the train images or their labels"),
         (lambda x, y: {"x": x[:0], "y": y[:0]}, "holds no images"),

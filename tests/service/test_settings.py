@@ -6,7 +6,7 @@ import pytest
 
 from mnistsearch.errors import InputError
 from mnistsearch.settings import KEYS, Settings
-from searchspace import MNIST
+from searchspace import MNIST, SpaceError
 
 STUDIES = Path(__file__).parents[2] / "studies"
 CLEAN = """\
@@ -120,3 +120,9 @@ def test_the_example_is_valid_and_mentions_every_setting():
     Settings.of(STUDIES / "example.toml").check(MNIST)
     text = (STUDIES / "example.toml").read_text()
     assert [key for key in KEYS if key.replace("experiments", "experiment") not in text] == []
+
+
+@pytest.mark.parametrize("given", [{"minutes": "5"}, {"trials": "5"}, {"recipe": {"shift": "1"}}])
+def test_a_number_in_quotes_is_told_to_lose_them(given):
+    with pytest.raises((InputError, SpaceError), match="without quotes"):
+        Settings.of(budget=100, **given)
