@@ -22,6 +22,7 @@ import mnistsearch
 
 #: The budget, and the images' side.
 CASES = (200, 8), (100_000, 96)
+MODEL = "tflite/model.tflite"
 
 
 def write_images(side: int) -> None:
@@ -44,7 +45,7 @@ def steps(budget: int) -> dict[str, tuple[str, Callable[[], object] | None]]:
             f"export --as {to}": (f"--out {to}", partial(export, to))
             for to in ("keras", "tflite", "c")
         },
-        "predict": ("tflite one.png", partial(mnistsearch.predict, "tflite", ["one.png"])),
+        "predict": (f"{MODEL} one.png", partial(mnistsearch.predict, MODEL, ["one.png"])),
         "report": ("--out report.html", partial(mnistsearch.report, out="called.html")),
     }
 
