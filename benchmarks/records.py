@@ -103,14 +103,16 @@ def plot(out: Path) -> None:
         return np.array([[float(row[key]) for row in rows] for key in keys])
 
     figure, axis = pyplot.subplots(figsize=(8, 4.2), layout="constrained")
-    front = [row for row in read(RESULTS / "mnist-1000-front.csv") if row["origin"] == "sampled"]
-    sizes, accuracies = columns(front, "params", "val_accuracy")
-    label = "the front of a five-minute search on one core (validation)"
-    axis.step(sizes, 100 * accuracies, ".-", where="post", color="0.6", label=label)
+    files = RESULTS.glob("mnist-*-front.csv")
+    sizes, scores = columns([row for file in files for row in read(file)], "params", "val_accuracy")
+    order = np.lexsort((-scores, sizes))
+    front = order[scores[order] == np.maximum.accumulate(scores[order])]
+    label = "the front of our four searches (validation)"
+    axis.step(sizes[front], 100 * scores[front], ".-", where="post", color="0.7", label=label)
     ours = [row for row in read(RESULTS / "records.csv") if row["study"].startswith("mnist")]
     others = [row for row in read(RECORDS / "others.csv") if row["dataset"] == "mnist"]
     for rows, key, style, label, offset in (
-        (ours, "test_accuracy", "C0o", "our refined models (test)", (-6, 6)),
+        (ours, "test_accuracy", "C0o", "our refined models (test)", (-2, 7)),
         (others, "claimed", "C3x", "records that others claim (test)", (6, -12)),
     ):
         points = columns(rows, "params", key)

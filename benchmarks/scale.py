@@ -70,10 +70,12 @@ def main() -> None:
 
         trials = study.history()
         states = Counter(trial.state for trial in trials)
-        distinct = len({(trial.candidate.architecture, trial.candidate.recipe) for trial in trials})
+        # A candidate comes again only to go on to its next run.
+        runs = ((t.candidate, t.result and t.result.rungs) for t in trials)
+        distinct = len({(each.architecture, each.recipe, rungs) for each, rungs in runs})
         trained = len(rig.calls())
         print(f"{options.workers} workers, {seconds:.0f} s: {dict(states)}")
-        print(f"{distinct} different candidates, {trained} trainings")
+        print(f"{distinct} different runs, {trained} trainings")
         for words in ["front"], ["study", "show"]:
             started = time.monotonic()
             subprocess.run(

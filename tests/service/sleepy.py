@@ -58,7 +58,8 @@ def run(digest, candidate, bars, options, *, fetch, on_epoch):
     accuracy = round(random.Random(f"{candidate.architecture} {seed}").uniform(0.5, 1), 4)
     curve = ({"epoch": 1, "loss": 1.0}, {"epoch": 2, "loss": 0.5, "val_accuracy": accuracy})
     _note(call="done", seed=seed)
-    return Result(recipe, accuracy, 1 - accuracy, curve, (1 - accuracy,)), str(accuracy).encode()
+    rungs = (*(options["earlier"].rungs if options["earlier"] else ()), 1 - accuracy)
+    return Result(recipe, accuracy, 1 - accuracy, curve, rungs), str(accuracy).encode()
 
 
 def teach(digest, architecture, seed, *, fetch):
