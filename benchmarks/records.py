@@ -113,13 +113,14 @@ def plot(out: Path) -> None:
     others = [row for row in read(RECORDS / "others.csv") if row["dataset"] == "mnist"]
     for rows, key, style, label, offset in (
         (ours, "test_accuracy", "C0o", "our refined models (test)", (-2, 7)),
-        (others, "claimed", "C3x", "records that others claim (test)", (6, -12)),
+        (others, "claimed", "C3x", "records that others claim (test)", (8, -3)),
     ):
         points = columns(rows, "params", key)
         axis.plot(*points, style, label=label, markersize=7)
         for size, accuracy in points.T:
             side = {"ha": "right" if offset[0] < 0 else "left", "color": style[:2], "size": 9}
             text = f"{accuracy:.2f} at {size:,.0f}"
+            side["bbox"] = {"color": "white", "pad": 1}
             axis.annotate(text, (size, accuracy), offset, textcoords="offset points", **side)
     axis.set(xscale="log", xlim=(250, 5200), ylim=(96.3, 99.8))
     axis.set(xlabel="parameters", ylabel="accuracy on MNIST, %")
