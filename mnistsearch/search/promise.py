@@ -49,7 +49,7 @@ def encore(
     """
     done = [t for t in kin if _rungs(t)]
     sizes, losses = _table(done)
-    above = np.stack([rung - _front(sizes, rung, sizes) for rung in losses])
+    above = _above(sizes, losses)
     latest = {trial.candidate.seed: trial for trial in kin}
     earned = [
         trial
@@ -76,8 +76,7 @@ def gaps(kin: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
     Zero is on the front, and longer runs count for more.
     """
     done = [t for t in kin if t.choices and (_rungs(t) or t.state == "pruned")]
-    sizes, losses = _table(done)
-    each = np.stack([rung - _front(sizes, rung, sizes) for rung in losses])
+    each = _above(*_table(done))
     runs = np.isfinite(each).sum(axis=0)
     last_two = np.take_along_axis(each, np.maximum([runs - 1, runs - 2], 0), axis=0)
     gap = np.where(runs, last_two.mean(axis=0) - 0.03 * runs, HOPELESS)
@@ -96,6 +95,11 @@ def _table(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
     padding = (math.nan,) * RUNGS
     losses = np.reshape([(_rungs(t) + padding)[:RUNGS] for t in trials], (-1, RUNGS))
     return np.log([t.params for t in trials]), np.log(np.maximum(losses.T, 1e-6))
+
+
+def _above(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """How far each entry of a table lies above the front of its rung."""
+    return np.stack([rung - _front(sizes, rung, sizes) for rung in losses])
 
 
 def _front(sizes: np.ndarray, losses: np.ndarray, at: np.ndarray) -> np.ndarray:
