@@ -46,7 +46,8 @@ def test_sixteen_workers_start_on_an_empty_database_and_make_exactly_n_trials(ri
         assert states(study) == ["complete"] * 60
         # A candidate comes again only to go on to its next run.
         runs = {
-            (t.candidate.architecture, t.candidate.recipe, t.result.rungs) for t in study.history()
+            (t.candidate.architecture, t.candidate.recipe, len(t.result.rungs))
+            for t in study.history()
         }
         assert len(runs) == 60
         assert len(rig.calls()) == 60
