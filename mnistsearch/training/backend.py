@@ -22,7 +22,21 @@ if keras.backend.backend() == "tensorflow":
     OutOfMemory: Any = (MemoryError, tf.errors.ResourceExhaustedError)
 
     def compiled(function: Function) -> Function:
-        return tf.function(function, jit_compile=True, autograph=False)
+        """For nests of arrays. `tf.function` would take 1 ms a call to find its trace again."""
+        traces: dict[Any, Function] = {}
+
+        def call(*arguments: Any) -> Any:
+            flat = list(map(tf.convert_to_tensor, tf.nest.flatten(arguments)))
+            if (kinds := tuple((x.dtype, *x.shape) for x in flat)) not in traces:
+                nest = tf.nest.map_structure(lambda _: None, arguments)
+                traces[kinds] = tf.function(
+                    lambda *flat: function(*tf.nest.pack_sequence_as(nest, flat)),
+                    jit_compile=True,
+                    autograph=False,
+                ).get_concrete_function(*flat)
+            return traces[kinds](*flat)
+
+        return call
 
     def gradients(function: Function, inputs: Any) -> tuple[Any, Any]:
         """The gradients of a function that returns a loss and extras, and those extras."""
