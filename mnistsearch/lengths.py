@@ -11,10 +11,17 @@ from searchspace import Architecture, Recipe
 DEFAULT_EPOCHS = 20
 #: Each of a candidate's runs is this many times as long as the one before.
 GROWTH = 4
+#: A shorter run than this has no time to overfit, and gets only part of the augmentation.
+AUGMENTED_EPOCHS = 48
 
 
-def epochs_for(dataset: Dataset, epochs_at_50_000: float) -> int:
-    return max(1, round(epochs_at_50_000 * math.sqrt(50_000 / len(dataset.train))))
+def epochs_for(images: int, epochs_at_50_000: float) -> int:
+    return max(1, round(epochs_at_50_000 * math.sqrt(50_000 / images)))
+
+
+def eased(recipe: Recipe, epochs: int, images: int) -> Recipe:
+    """The recipe with as much of its augmentation as a run of this length can use."""
+    return recipe.augmented(min(1, math.sqrt(epochs / epochs_for(images, AUGMENTED_EPOCHS))))
 
 
 def longer(last: Result, max_epochs: int | None, seconds_left: float | None) -> int:
@@ -38,6 +45,6 @@ def usual_rate(optimizer: str, params: int) -> float:
 def resolved(recipe: Recipe, architecture: Architecture, dataset: Dataset) -> Recipe:
     return replace(
         recipe,
-        epochs=recipe.epochs or epochs_for(dataset, DEFAULT_EPOCHS),
+        epochs=recipe.epochs or epochs_for(len(dataset.train), DEFAULT_EPOCHS),
         rate=recipe.rate or usual_rate(recipe.optimizer, architecture.params(dataset.task)),
     )

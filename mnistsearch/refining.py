@@ -1,13 +1,13 @@
 """Train chosen points of the front again, for longer and over several seeds."""
 
 import contextlib
-import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from mnistsearch.errors import InputError, MnistsearchError
+from mnistsearch.lengths import eased
 from mnistsearch.repeats import summarise
 from mnistsearch.search.processes import Pool
 from mnistsearch.search.running import Watcher, serve
@@ -101,12 +101,11 @@ def _chosen(
 def _lengthened(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]) -> Recipe:
     assert trial.result
     own, before = trial.result.recipe, trial.result.recipe.epochs or 1
-    epochs = min(max(1, round(before * longer)), RANGES["epochs"][1])
+    epochs = int(min(max(1, round(before * longer)), RANGES["epochs"][1]))
     epochs = Recipe.from_dict({"epochs": epochs, **changes}).epochs or epochs
     if own.turn < (full := trial.candidate.recipe).turn:
-        # The search eased the augmentation for so short a run, by the root of its length.
-        eased = full.augmented(min(1, own.turn / full.turn * math.sqrt(epochs / before)))
-        own = replace(eased, rate=own.rate)
+        # The search eased the augmentation for so short a run.
+        own = replace(eased(full, epochs, study.summary["counts"]["train"]), rate=own.rate)
     recipe = Recipe.from_dict({**own.to_dict(), "epochs": epochs, **changes})
     if recipe.teacher:
         check_size(Architecture.parse(recipe.teacher), study.task)

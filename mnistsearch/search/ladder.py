@@ -4,7 +4,6 @@ Every run is a whole schedule from fresh weights, on the same compiled loop, so 
 and recipe repeat its model.
 """
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,13 +11,11 @@ from dataclasses import replace
 from mnistsearch import training
 from mnistsearch.datasets.dataset import Dataset
 from mnistsearch.errors import CandidateError
-from mnistsearch.lengths import epochs_for, longer
+from mnistsearch.lengths import eased, epochs_for, longer
 from mnistsearch.trials import Candidate, Epoch, Result
 from searchspace import Recipe
 
 FIRST_EPOCHS = 4
-#: A shorter run than this has no time to overfit, and gets only part of the augmentation.
-AUGMENTED_EPOCHS = 48
 
 
 def run(
@@ -37,7 +34,7 @@ def run(
 
     It goes on after the runs of an `earlier` trial. `ease` lets short runs augment less.
     """
-    started = time.monotonic()
+    started, images = time.monotonic(), len(dataset.train)
     guide = training.load(teacher) if teacher else None
 
     def attempt(recipe: Recipe) -> "training.Trained":
@@ -49,8 +46,8 @@ def run(
         return replace(only.result, rungs=(only.result.val_loss,)), training.save(only.model)
 
     def rung(epochs: int) -> "training.Trained":
-        strength = min(1, math.sqrt(epochs / epochs_for(dataset, AUGMENTED_EPOCHS))) if ease else 1
-        return attempt(replace(candidate.recipe.augmented(strength), epochs=epochs))
+        recipe = eased(candidate.recipe, epochs, images) if ease else candidate.recipe
+        return attempt(replace(recipe, epochs=epochs))
 
     def left() -> float | None:
         return seconds_left and seconds_left - (time.monotonic() - started)
@@ -61,7 +58,7 @@ def run(
     else:
         # Large networks learn more in an epoch, and take longer over it.
         first = FIRST_EPOCHS * min(1, (5000 / candidate.architecture.params(dataset.task)) ** 0.35)
-        losses, epochs = (), min(epochs_for(dataset, first), max_epochs or 10**9)
+        losses, epochs = (), min(epochs_for(images, first), max_epochs or 10**9)
     runs = [rung(epochs)]
     for bar in bars[len(losses) :]:
         last = runs[-1].result

@@ -171,11 +171,12 @@ def test_refine_picks_by_validation_and_stays_outside_the_limits(rig, searched):
 
 def test_refine_gives_a_longer_run_more_of_the_augmentation_that_was_eased(rig, searched):
     candidate = Candidate(Architecture.parse("conv4 gap"), Recipe(turn=10, shift=1), 0)
-    result = Result(Recipe(epochs=4, turn=3, shift=0.3), 0.9, 0.1)
+    result = Result(Recipe(epochs=4, turn=0.537, shift=0.054), 0.9, 0.1)
     number = queue.record(searched, candidate, result, b"0.9")
-    for epochs, turn in (16, 6), (256, 10):
+    # So few images take all of it only after 1,386 epochs.
+    for epochs, turn, shift in (16, 1.074, 0.107), (2000, 10, 1):
         mnistsearch.refine(trials=[number], seeds=1, recipe={"epochs": epochs}, test=False)
-        assert searched.trials()[-1].result.recipe == Recipe(epochs, turn=turn, shift=turn / 10)
+        assert searched.trials()[-1].result.recipe == Recipe(epochs, turn=turn, shift=shift)
 
 
 def test_refine_uses_a_stopped_studys_living_workers(rig, searched, monkeypatch):
