@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from mnistsearch.errors import InputError, MnistsearchError
+from mnistsearch.training.runtime import own_process
 from searchspace import SpaceError
 
 COMMANDS = (
@@ -68,6 +69,7 @@ def cli() -> None:
 
 def main() -> None:
     _hide_password()
+    own_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="mnistsearch")
 

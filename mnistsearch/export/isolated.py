@@ -12,6 +12,7 @@ import numpy as np
 
 from mnistsearch.errors import MnistsearchError
 from mnistsearch.export.network import Array
+from mnistsearch.training.runtime import own_process
 
 SECONDS = 600
 
@@ -87,6 +88,7 @@ def _micro(tflite: bytes, pixels: bytes, arena: bytes) -> bytes:
 
 
 if __name__ == "__main__":
+    own_process()
     name, result, *sources = sys.argv[1:]
     contents = [Path(source).read_bytes() for source in sources]
     Path(result).write_bytes((_convert if name == "convert" else _micro)(*contents))

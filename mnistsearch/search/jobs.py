@@ -1,9 +1,6 @@
 """What a training process does. `fetch` asks its parent for the data set's bytes."""
 
-import gc
 import importlib
-import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +8,7 @@ import numpy as np
 
 from mnistsearch import training
 from mnistsearch.datasets import Dataset
-from mnistsearch.training.runtime import configure, uncollected
+from mnistsearch.training.runtime import configure, own_process
 from mnistsearch.trials import Candidate, Epoch, Result
 from searchspace import Recipe
 
@@ -24,14 +21,9 @@ _datasets: dict[str, Dataset] = {}
 
 
 def prepare(device: str) -> None:
-    # Keras and TensorFlow import these wherever they are installed, for seconds and 200 MB.
-    if os.environ.get("KERAS_BACKEND") != "jax":
-        for unused in "jax", "matplotlib", "pandas", "scipy", "sklearn":
-            sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
-    with uncollected():
-        configure(device)
-        importlib.import_module("mnistsearch.search.ladder")
-        gc.freeze()
+    own_process()
+    configure(device)
+    importlib.import_module("mnistsearch.search.ladder")
 
 
 def run(

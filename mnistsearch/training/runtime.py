@@ -17,6 +17,16 @@ XLA_FLAGS = (
     "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1 "
     "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
 )
+#: Keras and TensorFlow import these wherever they are installed, for seconds and 200 MB.
+UNUSED = {"jax", "matplotlib", "pandas", "scipy", "sklearn"}
+
+_owned = False
+
+
+def own_process() -> None:
+    """Say that no caller's code runs in this process, so that the back end may start lean."""
+    global _owned
+    _owned = True
 
 
 def configure(device: str = "cpu", threads: int = 1) -> None:
@@ -49,7 +59,7 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
             "OMP_NUM_THREADS": str(threads),
         }.items():
             os.environ.setdefault(name, value)
-    with silenced(), uncollected():
+    with silenced(), _importing():
         from mnistsearch.training import backend
 
         if kind == "gpu" and not backend.on_gpu():
@@ -77,13 +87,19 @@ def silenced() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def uncollected() -> Iterator[None]:
+def _importing() -> Iterator[None]:
     """Importing the back end makes no garbage, and looking for some takes a quarter of the time."""
-    collecting = gc.isenabled()
+    collecting, lean = gc.isenabled(), _owned and os.environ.get("KERAS_BACKEND") != "jax"
+    hidden = UNUSED - sys.modules.keys() if lean else set()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
     try:
         yield
     finally:
+        for name in hidden:
+            del sys.modules[name]
+        if _owned:
+            gc.freeze()
         if collecting:
             gc.enable()
 
