@@ -66,7 +66,14 @@ if keras.backend.backend() == "tensorflow":
 
     def section(x: Tensor, starts: tuple[int, ...], stops: tuple[int, ...], steps: Any) -> Tensor:
         """A strided slice, which traces several times sooner than Python's syntax for it."""
-        return tf.raw_ops.StridedSlice(input=x, begin=starts, end=stops, strides=steps)
+        graph = tf.compat.v1.get_default_graph()
+        begin, end, strides = (_constant(graph, values) for values in (starts, stops, steps))
+        return tf.raw_ops.StridedSlice(input=x, begin=begin, end=end, strides=strides)
+
+    @functools.lru_cache(maxsize=200)
+    def _constant(graph: Any, values: tuple[int, ...]) -> Tensor:
+        """The bounds of slices would otherwise be a quarter of a graph's operations."""
+        return tf.constant(values)
 
     def row(x: Tensor, index: Tensor) -> Tensor:
         start = tf.stack([index, *[0] * (len(x.shape) - 1)])
