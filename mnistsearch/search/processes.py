@@ -24,7 +24,7 @@ from mnistsearch.search.devices import Place, assign
 JOBS = "mnistsearch.search.jobs"
 #: Keras and XLA keep something of every model. A process is replaced when it has gained this many
 #: bytes since its first trial.
-GROWTH = 200 << 20
+GROWTH = 128 << 20
 STARTS = 3
 
 log = logging.getLogger(__name__)
