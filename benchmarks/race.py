@@ -120,9 +120,9 @@ def results() -> dict[str, list[list[Point]]]:
     return {name: list(map(read, paths)) for name, paths in found.items() if paths}
 
 
-def spread(values: list[float], scale: float = 100, digits: int = 2) -> str:
+def spread(values: list[float]) -> str:
     shown = statistics.fmean(values), *([statistics.stdev(values)] if len(values) > 1 else [])
-    return " ± ".join(f"{scale * value:.{digits}f}" for value in shown)
+    return " ± ".join(f"{100 * value:.2f}" for value in shown)
 
 
 @click.group(help=__doc__)
@@ -182,6 +182,10 @@ def table() -> None:
             ]
             each = ", ".join(f"{t:.0f} s ({60 * PEER_MINUTES / t:.0f}x)" for t in times)
             click.echo(f"{mine} has the mean area of {name} after {each}")
+    for name in "ours", "random":
+        seconds = 60 * OURS[name][0]
+        areas = [area(points, seconds) for points in runs.get(name, [])]
+        click.echo(f"{name} has after exactly {seconds} s: {', '.join(f'{a:.2%}' for a in areas)}")
     for points in runs.get("ours", []):
         training, validating = np.sum(points, axis=0)[-2:] / points[-1].seconds
         click.echo(

@@ -69,6 +69,7 @@ BELOW: dict[int, dict[str, dict[Any, float]]] = {
         "shared": {0: 1, 1: 1, 2: 4, 3: 4},
         "augment": {0.0: 1, 0.3: 4, 0.6: 2, 1.0: 0.2},
         "stem_layers": {1: 8},
+        "rate": {2.0: 10},
     },
     400: {"shared": {0: 0.5, 1: 0.5, 2: 2, 3: 6}, "growth": {1.0: 8, 1.5: 6}},
 }

@@ -19,13 +19,16 @@ def flaws(architecture: Architecture, task: Task, size: int) -> float:
     """Zero for a sound network of about `size` parameters; roughly the log of the excess loss."""
     if architecture.family != "conv":
         return 0.0
-    params = architecture.params(task)
+    steps = architecture.walk(task)
+    params, macs = sum(step.params for step in steps), sum(step.macs for step in steps)
     blind = max(0, math.log(ENOUGH_REACH / reach(architecture, task)))
-    slow = max(0, math.log(architecture.macs(task) / params / ENOUGH_WORK))
-    steps = [step for step in architecture.walk(task) if isinstance(step.layer, spec.Window)]
-    width = statistics.harmonic_mean([step.output.channels for step in steps[1:] or steps])
-    narrow = max(0, math.log(min(WIDTH_PER_ROOT * math.sqrt(size), WIDE_ENOUGH) / width))
-    return 2 * blind + slow / 2 + narrow + max(0, math.log(0.85 * size / params))
+    slow = max(0, math.log(macs / params / ENOUGH_WORK))
+    widths = [step.output.channels for step in steps if isinstance(step.layer, spec.Window)]
+    wanted = min(WIDTH_PER_ROOT * math.sqrt(size), WIDE_ENOUGH)
+    narrow = max(0, math.log(wanted / statistics.harmonic_mean(widths[1:] or widths)))
+    # Ten classes are hard to tell apart by three features.
+    crowded = max(0, math.log(min(wanted, task.classes / 2) / steps[-1].input.channels))
+    return 2 * blind + (slow + crowded) / 2 + narrow + max(0, math.log(0.85 * size / params))
 
 
 def reach(architecture: Architecture, task: Task) -> float:

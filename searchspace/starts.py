@@ -20,7 +20,7 @@ def starting_choices(family: str, size: int, turn: int) -> dict[str, Any]:
     return {
         **_SEPARABLE,
         "stem_layers": 2 if 600 <= size < 5000 and turn % 4 != 2 else 1,
-        "growth": 1.0 if size < 400 else 1.5,
+        "growth": 1.0 if 300 <= size < 400 else 1.5,
         "shared": 3 if size < 400 else 2 if size < 600 else 1 if size < 1300 else 0,
         "augment": 0.0 if size < 250 else 0.3 if size < 500 else 0.6 if size < 800 else 1.0,
         "rate": 2.0 if size < 500 else 1.4 if size < 5000 else 1.0,

@@ -14,7 +14,7 @@ from searchspace import Task
 
 #: For each longer run: how far above the front the log of the last run's loss may lie, and how
 #: many trials of the family must have finished before anyone is given that long.
-STEPS = ((0.15, 6), (0.06, 10), (0.03, 60))
+STEPS = ((0.15, 4), (0.06, 10), (0.03, 60))
 RUNGS = len(STEPS) + 1
 #: After its second run, a candidate several times smaller than the largest waits that many times
 #: as long, up to this.
@@ -66,7 +66,8 @@ def encore(
 
 def earlier(candidate: Candidate, history: Sequence[Trial]) -> Result | None:
     """What an encore goes on from."""
-    same = (t for t in reversed(history) if _rungs(t) and t.candidate.seed == candidate.seed)
+    # Seeds are compared first, since that is far quicker over thousands of trials.
+    same = (t for t in reversed(history) if t.candidate.seed == candidate.seed and _rungs(t))
     return next((t.result for t in same if t.candidate == candidate), None)
 
 

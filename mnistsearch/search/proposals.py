@@ -1,6 +1,5 @@
 """What to train next, as a pure function of the study's seed, its history and the time left."""
 
-import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from optuna.distributions import BaseDistribution
 from mnistsearch.lengths import usual_rate
 from mnistsearch.search.choosing import MEMORY, Chooser, Ranked, distribution, mutated
 from mnistsearch.search.promise import encore, gaps
+from mnistsearch.search.sizes import OPENING, position_for
 from mnistsearch.trials import Candidate, Trial
 from searchspace import Architecture, Recipe, Space, Task
 from searchspace.choices import choose
@@ -19,17 +19,12 @@ from searchspace.recipe import WARPS
 from searchspace.space import Given
 from searchspace.starts import starting_choices
 
-#: Trials of each family that start from a good shape, or else from the prior.
-OPENING = 8
 #: The share of later trials that ignore the history.
 EXPLORING = 0.1
 #: The first new candidate with fewer flaws than this is taken, or else the least flawed of so
 #: many: of those that come from the prior, and of those that have a parent.
 SOUND, AUDITIONS, CHILDREN = 0.08, 12, 4
-#: Where the opening's sizes lie between a given floor and the budget: the widest gap first.
-SKETCH = (1.0, 0.0, 0.45, 0.22, 0.7, 0.33, 1.0, 0.11)
 ATTEMPTS = 300
-GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,8 @@ def propose(
             return Proposal(again.candidate, again.choices)
         own = replace(space, families=(family,))
         ranked = gaps(kin, MEMORY) if sampler == "tpe" and turn >= OPENING else []
-        position = _position(seed, turn, evenly=space.min_params is not None)
+        floored = space.min_params is not None
+        position = position_for(seed, turn, kin if ranked else [], floored=floored)
         auditions = []
         for architecture, chooser in _drafts(own, task, turn, position, ranked, shapes, rng):
             params = architecture.params(task)
@@ -107,17 +103,6 @@ def _drafts(
         elif ranked and not exploring and attempt < ATTEMPTS // 3:
             chooser.kept = mutated(ranked, size, rng)
         yield space.sample(chooser, task), chooser
-
-
-def _position(seed: int, turn: int, *, evenly: bool) -> float:
-    """Where on the log scale of sizes a turn lies. Every sixth is at the budget."""
-    if turn % 6 == 0:
-        return 1.0
-    spread = (random.Random(seed).random() + GOLDEN * (turn - turn // 6)) % 1
-    if evenly:
-        return SKETCH[turn] if turn < OPENING else 0.0 if turn % 12 == 10 else spread
-    # The smallest networks are of little use, so two thirds of the turns go to the top third.
-    return 1 - (spread / 2 if spread < 2 / 3 else 2 * spread - 1)
 
 
 def _recipe(chooser: Chooser, params: int, task: Task, fixed: Mapping[str, Any]) -> Recipe:

@@ -8,8 +8,10 @@ import pytest
 
 from mnistsearch.search.promise import bars, earlier, encore, gaps
 from mnistsearch.search.proposals import propose
+from mnistsearch.search.sizes import position_for
 from mnistsearch.trials import Candidate, Result, Trial
 from searchspace import FAMILIES, MNIST, Architecture, Recipe, Space
+from searchspace.flaws import flaws as screened
 from searchspace.flaws import reach
 
 
@@ -88,7 +90,7 @@ def test_front_trials_are_taken_up_again_once_each_while_the_limits_allow():
         return finished(number, candidate, losses)
 
     history = [trial(0, 16, 0.5, 0.4), trial(1, 4, 1.0), trial(2, 6, 2.0), trial(3, 8, 0.7)]
-    assert encore(history, None, None) is None
+    assert encore(history[1:], None, None) is None
     history += [trial(4, 6, 2.0), trial(5, 6, 2.0)]
     assert encore(history, 4, None) is encore(history, None, 5) is None
     for wanted in history[3], history[1]:
@@ -109,6 +111,29 @@ def test_a_floor_is_reached_at_once_and_drafts_that_see_little_are_passed_over()
     assert blind("tpe") == 0 < blind("random")
     assert 170 < search(Space(1000, min_params=200), 2)[1].params <= 200
     assert reach(Architecture.parse("conv8 maxpool sep8 sep8:d2 gap"), MNIST) == 16 / 28
+
+
+def test_a_floored_search_aims_where_the_front_has_most_to_gain():
+    def aim(*points):
+        trial = finished(0, Candidate(Architecture.parse("conv4 gap"), Recipe(), 0), (1.0,))
+        kin = [
+            replace(trial, choices={"size": at}, result=a and replace(trial.result, val_accuracy=a))
+            for at, a in points
+        ]
+        return position_for(0, 8, kin, floored=True)
+
+    assert 0.3 < aim((0, 0.9), (0.3, 0.9), (1, 0.99)) < 1
+    assert 0 < aim((0, 0.8), (0.3, 0.98), (1, 0.99)) < 0.3
+    # A trial that is still running counts as there already.
+    assert 0.3 < aim((0, 0.8), (0.15, None), (0.3, 0.98), (1, 0.99)) < 1
+    assert 0 < aim((0, 1.0), (0.9, 1.0)) < 0.9
+
+
+def test_too_few_features_for_the_classes_count_against_a_draft():
+    narrow, wide = (Architecture.parse(f"conv6 maxpool sep6 sep6 sep6 sep{n} gap") for n in (3, 6))
+    two = replace(MNIST, classes=2)
+    assert screened(narrow, MNIST, 100) > screened(narrow, two, 100) == 0
+    assert screened(wide, MNIST, 100) == 0
 
 
 def test_a_long_history_is_cut_to_its_best_and_its_latest():
