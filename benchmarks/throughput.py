@@ -16,7 +16,6 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
@@ -37,14 +36,14 @@ FAMILIES = (
     "conv32 maxpool conv64 maxpool flatten dense128 dropout0.3",
 )
 BATCHES = (64, 128)
+#: One measurement of one network can be off by a third.
+REPEATS = 5
 #: Each setting is timed for at least this long, or else for an epoch.
 SECONDS = 1.0
 
 
-def sampled(count: int, seed: int | None) -> list[str]:
-    """A fixed draw from the whole space, or new ones as a search with no shapes makes them."""
-    if seed is None:
-        return Path(__file__).with_name("sampled.txt").read_text().splitlines()[:count]
+def sampled(count: int, seed: int) -> list[str]:
+    """As a search with no shapes draws them."""
     draws = (propose(Space(1000), MNIST, seed, n, [], shapes=False) for n in range(count))
     return [str(draw.candidate.architecture) for draw in draws if draw]
 
@@ -110,11 +109,15 @@ def ours(text: str, device: str) -> float:
 @click.command(help=__doc__)
 @click.argument("what", nargs=-1)
 @click.option("--device", default="cpu", help="cpu or gpu:N.")
-@click.option("--seed", type=int, help="Samples afresh, in place of reading sampled.txt.")
+@click.option("--seed", default=2027, help="Of the sampled architectures.")
 @click.option("--count", default=20, help="How many are sampled.")
 @click.option("--cores", default=1, help="Measures this many architectures at once, a core each.")
-def main(what: tuple[str, ...], device: str, seed: int | None, count: int, cores: int) -> None:
-    groups = {"reference": [REFERENCE], "sampled": sampled(count, seed), "families": FAMILIES}
+def main(what: tuple[str, ...], device: str, seed: int, count: int, cores: int) -> None:
+    groups = {
+        "reference": [REFERENCE] * REPEATS,
+        "sampled": sampled(count, seed),
+        "families": FAMILIES,
+    }
     spawn, benches = multiprocessing.get_context("spawn"), queue.SimpleQueue()
     for core in affinity()[:cores]:
         pinned = (os.sched_setaffinity, (0, {core})) if device == "cpu" else ()
