@@ -212,7 +212,7 @@ def plot(out: Path) -> None:
         axis.set_xticks(ticks := [10, 30, 60, 120, 300, 600, 1200], map(str, ticks))
         axis.grid(alpha=0.3)
     axes[0].set_ylabel("validation accuracy, %")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(out, dpi=110)
 
 
