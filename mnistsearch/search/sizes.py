@@ -27,9 +27,11 @@ def position_for(seed: int, turn: int, kin: Sequence[Trial], *, floored: bool) -
         return SKETCH[turn]
     if turn % 12 == 10:
         return 0.0
+    if not kin:
+        return spread
     low, high = _hollow(kin)
     # Workers that see the same history still aim at different sizes.
-    return low + (high - low) * (0.3 + 0.4 * spread) if kin else spread
+    return low + (high - low) * (0.3 + 0.4 * spread)
 
 
 def _hollow(kin: Sequence[Trial]) -> tuple[float, float]:
