@@ -5,7 +5,6 @@ import gc
 import os
 import resource
 import sys
-import tempfile
 from collections.abc import Iterator
 
 from mnistsearch.errors import InputError, MnistsearchError
@@ -75,6 +74,8 @@ def peak_memory() -> int:
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Drop what the back end writes to standard error before it reads its log level."""
+    import tempfile  # every command imports this module, `--help` too
+
     sys.stderr.flush()
     original = os.dup(2)
     try:
