@@ -1,9 +1,9 @@
-FROM python:3.12-slim
+FROM docker.io/library/python:3.14-slim
 
 # "[gpu]" adds CUDA TensorFlow.
 ARG EXTRAS=""
 COPY . /src
-RUN --mount=type=cache,target=/root/.cache/pip pip install "/src${EXTRAS}"
+RUN pip install --no-cache-dir "/src${EXTRAS}"
 
 # 999 is the Postgres image's user too, so one private password file serves every service.
 # A new volume on /secrets takes that folder's owner.

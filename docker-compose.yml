@@ -36,10 +36,10 @@ services:
       - --dashboard-port=${MNISTSEARCH_DASHBOARD_PORT:-8080}
     volumes:
       - secrets:/secrets
-      - .:/project
+      - .:/project:z # z lets the container write here under SELinux
 
   postgres:
-    image: postgres:17
+    image: docker.io/library/postgres:18
     user: "999"
     restart: unless-stopped
     command: [postgres, -c, max_connections=200]
@@ -50,7 +50,7 @@ services:
       POSTGRES_INITDB_ARGS: --auth-host=scram-sha-256
     volumes:
       - secrets:/secrets:ro
-      - database:/var/lib/postgresql/data
+      - database:/var/lib/postgresql
     ports:
       - 127.0.0.1:${MNISTSEARCH_DATABASE_PORT:-15432}:5432
     healthcheck:

@@ -62,7 +62,7 @@ class Services:
                 else:
                     assert need["condition"] == "service_healthy"
                     self.await_health(other)
-            if self.services[name].get("image", "").startswith("postgres:"):
+            if self.services[name].get("image", "").startswith("docker.io/library/postgres:"):
                 self._set_up_postgres(name)
             self.processes[name] = self._start(name, self.services[name]["command"])
 
@@ -118,7 +118,7 @@ class Services:
 
         variables = dict(service.get("environment", {}))
         if name == "postgres":
-            variables |= {"PGDATA": "/var/lib/postgresql/data", "PGPORT": "5432"}
+            variables |= {"PGDATA": "/var/lib/postgresql", "PGPORT": "5432"}
         with Path(log or self.folder / f"{name}.log").open("a") as output:
             return subprocess.Popen(
                 [local(word) for word in command],
