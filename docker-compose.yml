@@ -29,7 +29,7 @@ services:
     command:
       - python
       - -m
-      - mnistsearch.compose
+      - mnistsearch.cli.compose
       - --secrets=/secrets
       - --project=/project
       - --database-port=${MNISTSEARCH_DATABASE_PORT:-15432}

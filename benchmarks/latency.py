@@ -13,9 +13,9 @@ import time
 from dataclasses import replace
 
 import mnistsearch
+from mnistsearch.core.trials import Epoch, Result
 from mnistsearch.search.proposals import propose
 from mnistsearch.store import Study, queue
-from mnistsearch.trials import Epoch, Result
 
 
 def fill(study: Study, trials: int) -> None:

@@ -19,7 +19,7 @@ import numpy as np
 from reproductions import RESULTS, STUDIES, merge, percent, read
 
 import mnistsearch
-from mnistsearch.store import pareto
+from mnistsearch.core.fronts import pareto
 
 RECORDS = STUDIES / "records"
 TARGETS = {row["study"]: row for row in read(RECORDS / "targets.csv")}

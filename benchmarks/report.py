@@ -16,10 +16,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnistsearch import datasets, training
-from mnistsearch.settings import Settings
+from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Candidate
 from mnistsearch.store import Store
 from mnistsearch.store.queue import record
-from mnistsearch.trials import Candidate
 from searchspace import FAMILIES, Architecture, Recipe
 
 NETWORKS = (

@@ -25,8 +25,8 @@ import numpy as np
 
 import mnistsearch
 from mnistsearch import training
-from mnistsearch.settings import Settings
-from mnistsearch.views.diagnosis import robustness
+from mnistsearch.api.study_file import read_settings
+from mnistsearch.views.report.diagnosis import robustness
 from searchspace import MNIST
 
 STUDIES = Path(__file__).parents[1] / "studies"
@@ -112,7 +112,7 @@ def table() -> None:
     sizes = {
         each.name: each.architecture.params(MNIST)
         for study in studies
-        for each in Settings.of(STUDIES / f"{study}.toml").experiments
+        for each in read_settings(STUDIES / f"{study}.toml").experiments
         if not each.name.endswith("/ours")
     }
     sizes |= {"ensemble": 3 * sizes[TINY[0]]} | dict.fromkeys(SHRUNK, sizes[TINY[0]])

@@ -21,8 +21,8 @@ import click
 
 from mnistsearch import datasets
 from mnistsearch.datasets.dataset import Split
-from mnistsearch.search.devices import affinity
 from mnistsearch.search.proposals import propose
+from mnistsearch.workers.devices import affinity
 from searchspace import MNIST, Architecture, Recipe, Space
 
 REFERENCE = "conv8 maxpool sep10 sep10 sep10 sep12 gap"

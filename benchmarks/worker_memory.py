@@ -14,8 +14,8 @@ from dataclasses import replace
 import psutil
 
 import mnistsearch
+from mnistsearch.core.settings import Settings
 from mnistsearch.datasets import Split
-from mnistsearch.settings import Settings
 
 STRETCHES = 3
 

@@ -7,6 +7,9 @@ from searchspace.shapes import Shape, SpaceError, vector
 
 Form = Literal["image", "tokens", "vector"]
 
+#: Every kind of layer that the notation knows, by its word. Defining a class adds it.
+LAYERS: dict[str, type["Layer"]] = {}
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -18,6 +21,10 @@ class Layer:
     #: None stands for any form, which is then passed on.
     takes: ClassVar[Form | None] = "image"
     gives: ClassVar[Form | None] = "image"
+
+    def __init_subclass__(cls, *, implied: bool = False) -> None:
+        if "word" in vars(cls) and not implied:
+            LAYERS[cls.word] = cls
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -219,7 +226,7 @@ class Dense(Hidden):
 
 
 @dataclass(frozen=True)
-class Classifier(Dense):
+class Classifier(Dense, implied=True):
     """The last layer of every network, one logit a class. The notation leaves it out."""
 
     word = "logits"
@@ -322,13 +329,3 @@ class ClassToken(Layer):
 
     def params(self, shape: Shape) -> int:
         return 2 * shape.channels
-
-
-LAYERS: dict[str, type[Layer]] = {
-    kind.word: kind
-    for kind in (
-        *(Conv, Separable, Depthwise, MaxPool, AvgPool, Centre),
-        *(GlobalAverage, GlobalMax, Flatten, Grid, Dense, Dropout),
-        *(Lstm, Gru, Patches, Encoder, ClassToken),
-    )
-}

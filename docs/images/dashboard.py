@@ -11,8 +11,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from mnistsearch.api.dashboard import dashboard
 from mnistsearch.store import Store
-from mnistsearch.views.dashboard import dashboard
 
 parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
 parser.add_argument("name", nargs="?", help="the study; by default the newest")

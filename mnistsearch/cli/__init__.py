@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from mnistsearch.errors import InputError, MnistsearchError
+from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.training.runtime import own_process
 from searchspace import SpaceError
 

@@ -41,8 +41,8 @@ def command(
     storage: str | None,
 ) -> None:
     """Browse the studies in a read-only optuna-dashboard."""
-    from mnistsearch.views.dashboard import dashboard
-    from mnistsearch.views.guard import PASSWORD_VARIABLE
+    from mnistsearch.api.dashboard import dashboard
+    from mnistsearch.views.dashboard.guard import PASSWORD_VARIABLE
 
     dashboard(
         storage,

@@ -45,7 +45,7 @@ def command(
     By default it is the most accurate, within --max-params if that is given. With --min-accuracy
     it is the smallest that still reaches that in the form written.
     """
-    from mnistsearch.exporting import export_model
+    from mnistsearch.api.export import export_model
 
     figures = export_model(options.open_study(name, storage), kind, out, say=output.say, **choices)
     if form == "json":

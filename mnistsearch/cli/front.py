@@ -15,7 +15,7 @@ from mnistsearch.cli import options, output, tables
 @options.output_format("csv")
 def command(name: str | None, storage: str | None, form: str, **filters: Any) -> None:
     """Print the front of size against accuracy, smallest first."""
-    from mnistsearch.studies import front
+    from mnistsearch.api.studies import front
 
     study = options.open_study(name, storage)
     points = front(study, **filters)

@@ -52,7 +52,7 @@ def output_format(*more: str) -> Callable[[F], F]:
     return click.option("--format", "form", type=forms, default="table", help="How to print.")
 
 
-def open_study(name: str | None, storage: str | None) -> "Study":
+def open_study(name: str | None, storage: str | None) -> Study:
     """The named study, or the newest, saying which that is."""
     from mnistsearch.store import Store
 

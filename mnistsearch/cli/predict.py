@@ -24,8 +24,8 @@ def command(
     form: str,
 ) -> None:
     """Classify image files with a .keras or .tflite MODEL, preparing them as training did."""
+    from mnistsearch.api.predict import predict
     from mnistsearch.datasets import load
-    from mnistsearch.export.prediction import predict
 
     if (image_size or grey) and not dataset:
         raise click.UsageError("--image-size and --grey describe --dataset. Give that too.")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 from mnistsearch.cli import output, tables
 
 if TYPE_CHECKING:
-    from mnistsearch.search.worker import Job
     from mnistsearch.store import Study
+    from mnistsearch.workers.supervisor import Job
 
 #: The most trials under way that a terminal lists.
 SHOWN_JOBS = 8
@@ -53,8 +53,8 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def __call__(self, study: "Study", jobs: "list[Job]") -> None:
-        from mnistsearch.studies import front
+    def __call__(self, study: Study, jobs: list[Job]) -> None:
+        from mnistsearch.api.studies import front
 
         first, self.study = self.study is None, study
         if first and self._introduce:
@@ -78,7 +78,7 @@ class Progress:
         if self._terminal:
             self._draw(study, headline, jobs)
 
-    def _draw(self, study: "Study", headline: str, jobs: "list[Job]") -> None:
+    def _draw(self, study: Study, headline: str, jobs: list[Job]) -> None:
         from rich.console import Console
         from rich.live import Live
         from rich.text import Text
@@ -95,7 +95,7 @@ class Progress:
         self._live.update(text, refresh=True)
 
 
-def _doing(job: "Job") -> str:
+def _doing(job: Job) -> str:
     claim = job.assignment.claim
     stage = f"epoch {job.epoch}/{job.epochs}" if job.epochs else "starting"
     return f"  trial {claim.number:<4} {stage:<14} {claim.candidate.architecture}"

@@ -32,9 +32,9 @@ def command(name: str | None, storage: str | None, form: str, **arguments: Any) 
     The runs are new trials. Validation picks among them, and only then is the test split read.
     --trial and --max-params can be repeated. Recipe options replace the point's own.
     """
+    from mnistsearch.api.refine import refine
     from mnistsearch.cli.progress import Progress
-    from mnistsearch.refining import refine
-    from mnistsearch.settings import RECIPE_KEYS
+    from mnistsearch.core.settings import RECIPE_KEYS
 
     study = options.open_study(name, storage)
     recipe = {key: value for key in RECIPE_KEYS if (value := arguments.pop(key, None)) is not None}

@@ -42,7 +42,7 @@ def command(
     storage: str | None,
 ) -> None:
     """Write a study's results as one self-contained HTML page."""
-    from mnistsearch.views.report import report
+    from mnistsearch.api.report import report
 
     study = options.open_study(name, storage)
     click.echo(output.plain(report(study, out, trials=trials, split=split, force=force)))

@@ -29,8 +29,8 @@ def command(
     With neither --trials nor --minutes it trains for five minutes. With --resume, those two
     add to the study's limits.
     """
+    from mnistsearch.api.search import resume_search, run_search
     from mnistsearch.cli.progress import Progress
-    from mnistsearch.search.running import resume_search, run_search
 
     given = {key: value for key, value in settings.items() if value is not None}
     if study is not None and not resume:
@@ -53,8 +53,8 @@ def command(
     _conclude(done, storage, form)
 
 
-def _conclude(study: "Study", storage: str | None, form: str) -> None:
-    from mnistsearch.studies import front
+def _conclude(study: Study, storage: str | None, form: str) -> None:
+    from mnistsearch.api.studies import front
 
     status, points = study.status(), front(study)
     output.say(f"\n{study.name} is {status.state}: {tables.progress(status)}.")

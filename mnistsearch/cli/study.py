@@ -24,7 +24,7 @@ def command() -> None:
 @options.output_format()
 def create(storage: str | None, form: str, **settings: Any) -> None:
     """Check the images and queue a study."""
-    from mnistsearch.studies import create_study
+    from mnistsearch.api.studies import create_study
 
     study = create_study(storage=storage, **settings)
     tables.describe_data(study)
@@ -148,25 +148,25 @@ def delete(name: str | None, yes: bool, storage: str | None) -> None:
     click.echo(f"Deleted {study.name}.")
 
 
-@command.command()
+@command.command("experiments")
 @options.name
 @options.scoring
 @options.storage
 @options.output_format()
-def experiments(name: str | None, storage: str | None, form: str, **scoring: bool) -> None:
+def experiments_(name: str | None, storage: str | None, form: str, **scoring: bool) -> None:
     """Tabulate each experiment's accuracy over its seeds."""
-    from mnistsearch import repeats
-    from mnistsearch.errors import InputError
+    from mnistsearch.api.experiments import experiments
+    from mnistsearch.core.errors import InputError
 
     study = options.open_study(name, storage)
     if not study.settings.experiments:
         raise InputError(f"study {study.name!r} has no experiments. List them in a study file.")
-    records = repeats.experiments(study, test=scoring["test"], ensemble=scoring["ensemble"])
+    records = experiments(study, test=scoring["test"], ensemble=scoring["ensemble"])
     tables.print_repeats("experiment", "name", records, form)
 
 
-def _record(study: "Study") -> dict[str, Any]:
-    from mnistsearch.studies import front
+def _record(study: Study) -> dict[str, Any]:
+    from mnistsearch.api.studies import front
 
     points = front(study, overall=True)
     return {
@@ -181,7 +181,7 @@ def _record(study: "Study") -> dict[str, Any]:
     }
 
 
-def _dashboard(study: "Study") -> str:
+def _dashboard(study: Study) -> str:
     from mnistsearch.store.location import DASHBOARD_FILE
 
     if study.store.location.compose and DASHBOARD_FILE.exists():
@@ -189,7 +189,7 @@ def _dashboard(study: "Study") -> str:
     return "http://127.0.0.1:8080"
 
 
-def _warn_if_unserved(study: "Study") -> None:
+def _warn_if_unserved(study: Study) -> None:
     status = study.status()
     if status.state == "running" and not status.workers:
         output.say("No worker is alive on this store. Start one there with `mnistsearch worker`.")

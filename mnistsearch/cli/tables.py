@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mnistsearch.cli import output
 from mnistsearch.cli.output import count, percent
+from mnistsearch.core.metrics import FEW_IMAGES, accuracy_interval
 from searchspace import Recipe
 
 if TYPE_CHECKING:
@@ -15,14 +16,13 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 
-FEW_IMAGES = 2000
 CSV_COLUMNS = (
     *("trial", "params", "macs", "ram", "val_accuracy", "val_loss"),
     *("family", "overall", "architecture", "recipe", "seed", "origin", "parent"),
 )
 
 
-def front_lines(study: "Study", points: Sequence[Record]) -> list[str]:
+def front_lines(study: Study, points: Sequence[Record]) -> list[str]:
     columns = {
         "trial": [str(p["trial"]) for p in points],
         "params": [count(p["params"]) for p in points],
@@ -41,7 +41,7 @@ def front_lines(study: "Study", points: Sequence[Record]) -> list[str]:
     return output.table(list(columns), zip(*columns.values(), strict=True))
 
 
-def print_front(study: "Study", points: Sequence[Record], form: str) -> None:
+def print_front(study: Study, points: Sequence[Record], form: str) -> None:
     if form == "json":
         output.print_json(points)
     elif form == "csv":
@@ -87,7 +87,7 @@ def print_repeats(label: str, key: str, records: Sequence[Record], form: str) ->
         output.say(f"Trial {pruned['trial']} was pruned: {pruned['reason']}")
 
 
-def progress(status: "Status") -> str:
+def progress(status: Status) -> str:
     """How far a study is towards its limits."""
     trials = f"{status.trials['complete'] + status.trials['pruned']:,} trials"
     if status.trial_limit:
@@ -96,7 +96,7 @@ def progress(status: "Status") -> str:
     return f"{trials}, {_clock(status.minutes)}{limit} minutes"
 
 
-def typed(study: "Study", storage: str | None, command: str, rest: str = "") -> str:
+def typed(study: Study, storage: str | None, command: str, rest: str = "") -> str:
     """A command on this study, ready to paste. A store's password is left out."""
     store = f"--storage {shlex.quote(str(study.store))}" if storage else ""
     name = "-- " * study.name.startswith("-") + shlex.quote(study.name)
@@ -104,7 +104,7 @@ def typed(study: "Study", storage: str | None, command: str, rest: str = "") -> 
     return " ".join(filter(None, ["mnistsearch", command, *words]))
 
 
-def describe_data(study: "Study") -> None:
+def describe_data(study: Study) -> None:
     from mnistsearch.datasets import describe
 
     output.say("\n".join(describe(study.summary)))
@@ -114,12 +114,10 @@ def _mixed(points: Sequence[Record]) -> bool:
     return len({point["family"] for point in points}) > 1 or not all(p["overall"] for p in points)
 
 
-def _interval(study: "Study", accuracy: float) -> str:
+def _interval(study: Study, accuracy: float) -> str:
     """Shown only where the validation split is small enough for it to matter."""
     if (images := study.summary["counts"]["validation"]) >= FEW_IMAGES:
         return ""
-    from mnistsearch.datasets import accuracy_interval  # with NumPy, a quarter of `front`'s time
-
     return _range(accuracy_interval(accuracy, images))
 
 

@@ -25,9 +25,9 @@ def command(architecture: tuple[str, ...], form: str, **arguments: Any) -> None:
 
     For example: mnistsearch train conv8 maxpool sep10 sep10 sep10 sep12 gap
     """
+    from mnistsearch.api.train import train
     from mnistsearch.cli.progress import logs
-    from mnistsearch.single import train
-    from mnistsearch.trials import Epoch
+    from mnistsearch.core.trials import Epoch
 
     def on_epoch(epoch: Epoch, epochs: int) -> None:
         line = f"epoch {epoch['epoch']}/{epochs}: loss {epoch['loss']:.4f}"

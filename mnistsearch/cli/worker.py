@@ -14,8 +14,8 @@ def command(**arguments: Any) -> None:
 
     Ctrl-C or SIGTERM hands the trials under way back to the queue.
     """
+    from mnistsearch.api.search import work
     from mnistsearch.cli.progress import logs
-    from mnistsearch.search.running import work
 
     with logs(form="%(asctime)s %(message)s"):
         work(**arguments)

@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-import math
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.datasets.preparation import Preparation, preparation_for
-from mnistsearch.errors import MnistsearchError
 from searchspace import Shape, Task
 
 #: Stored form: this line, a line of JSON, then each split's labels and each split's pixels.
@@ -127,12 +125,3 @@ class Dataset:
         return [np.ascontiguousarray(split.labels, "<i4") for split in splits] + [
             np.ascontiguousarray(split.images, np.uint8).ravel() for split in splits
         ]
-
-
-def accuracy_interval(accuracy: float, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval for an accuracy measured on `count` images."""
-    z = NormalDist().inv_cdf(0.975)
-    centre = count * accuracy + z**2 / 2
-    spread = z * math.sqrt(count * accuracy * (1 - accuracy) + z**2 / 4)
-    low, high = (centre - spread) / (count + z**2), (centre + spread) / (count + z**2)
-    return max(0.0, min(low, accuracy)), min(1.0, max(high, accuracy))

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mnistsearch.datasets.dataset import accuracy_interval
+from mnistsearch.core.metrics import FEW_IMAGES, accuracy_interval
 from mnistsearch.datasets.found import some
-
-#: With fewer validation images than this, the description warns of their uncertainty.
-FEW = 2000
 
 
 def describe(summary: Mapping[str, Any]) -> list[str]:
@@ -22,7 +19,7 @@ def describe(summary: Mapping[str, Any]) -> list[str]:
         f"Always guessing the commonest class, {summary['commonest_class']!r}, scores "
         f"{summary['commonest_accuracy']:.1%} on validation.",
     ]
-    if counts["validation"] < FEW:
+    if counts["validation"] < FEW_IMAGES:
         low, high = accuracy_interval(0.9, counts["validation"])
         lines.append(
             f"The validation split is small: a score of 90% on it means {low:.0%} to {high:.0%} "

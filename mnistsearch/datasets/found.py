@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mnistsearch.errors import InputError
+from mnistsearch.core.errors import InputError
 
 #: What people call each split, in the names of folders, files and arrays.
 SPLIT_WORDS = {

@@ -2,7 +2,7 @@
 
 import math
 
-from mnistsearch.errors import InputError
+from mnistsearch.core.errors import InputError
 
 MAX_IMAGES = 2_000_000
 MAX_CLASSES = 10_000

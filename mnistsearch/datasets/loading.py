@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from mnistsearch.datasets import rows
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.dataset import Dataset
-from mnistsearch.datasets.folders import has_images, read_folders, subfolders
 from mnistsearch.datasets.found import Found, as_text, by_split, is_hidden, skipped, some
-from mnistsearch.datasets.idx import is_idx, read_idx, set_of
-from mnistsearch.datasets.named import NAMES, read_named
-from mnistsearch.datasets.npz import read_npz
+from mnistsearch.datasets.readers import rows
+from mnistsearch.datasets.readers.folders import has_images, read_folders, subfolders
+from mnistsearch.datasets.readers.idx import is_idx, read_idx, set_of
+from mnistsearch.datasets.readers.named import NAMES, read_named
+from mnistsearch.datasets.readers.npz import read_npz
+from mnistsearch.datasets.readers.tables import read_tables
 from mnistsearch.datasets.sizes import Conversion, parse_size
 from mnistsearch.datasets.splits import assemble
-from mnistsearch.datasets.tables import read_tables
-from mnistsearch.errors import InputError
 from searchspace import way_out
 
 FORMS = "Give a folder of class folders, a folder of IDX files, an .npz file or a .csv file."

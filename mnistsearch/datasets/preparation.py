@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.images import Size, image_size, read_image
-from mnistsearch.errors import InputError
 
 #: Plain JSON, kept beside exported models: `version`, `height`, `width`, `channels`, and the usual
 #: grey levels of `background` and `ink`, both None unless the training images share a background.
-Preparation: TypeAlias = dict[str, Any]
+type Preparation = dict[str, Any]
 VERSION = 1
 
 #: For a background to be shared: the share of training images that are all light on dark or all

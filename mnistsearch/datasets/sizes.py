@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.found import counted
 from mnistsearch.datasets.images import Size
 from mnistsearch.datasets.limits import MAX_SIDE
-from mnistsearch.errors import InputError
 
 #: Images with a longer side than the first are shrunk to the second, unless a size is asked for.
 LARGEST_KEPT, PHOTO_SIDE = 128, 64

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.dataset import Dataset, Split
 from mnistsearch.datasets.found import Found, Part, counted, some
 from mnistsearch.datasets.limits import MAX_CLASSES
-from mnistsearch.errors import InputError
 
 #: A missing split takes this share of the training images, in this order: 4 to 1 to 1 in all.
 SHARES = {"test": 1 / 6, "validation": 1 / 5}

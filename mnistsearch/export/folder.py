@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mnistsearch.errors import InputError
+from mnistsearch.core.errors import InputError
 
 VERSION = 1
 

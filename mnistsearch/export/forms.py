@@ -7,8 +7,8 @@ import keras
 import numpy as np
 
 from mnistsearch import training
+from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.datasets import Dataset, Split
-from mnistsearch.errors import InputError, MnistsearchError
 from mnistsearch.export import c_source, flatbuffer, host, isolated, pruning
 from mnistsearch.export.litert import Runner
 from mnistsearch.export.lowering import lower

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mnistsearch.errors import MnistsearchError
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.export.c_source import render
 from mnistsearch.export.network import Array
 

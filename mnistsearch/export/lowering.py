@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from mnistsearch.errors import MnistsearchError
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.export.network import Array, Network, Op, Weights
 from searchspace import Shape
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from mnistsearch.errors import InputError
+from mnistsearch.core.errors import InputError
 from searchspace import Architecture, way_out
 from searchspace.layers import Hidden
 

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 
 from mnistsearch import training
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.datasets import Split
-from mnistsearch.errors import MnistsearchError
 
 STEPS, BATCH, EPOCHS = 3000, 64, 40
 #: The cuts come at even intervals through the first half of the steps.

@@ -7,11 +7,11 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution
 
-from mnistsearch.lengths import usual_rate
-from mnistsearch.search.choosing import MEMORY, Chooser, Ranked, distribution, mutated
-from mnistsearch.search.promise import encore, gaps
+from mnistsearch.core.lengths import usual_rate
+from mnistsearch.core.trials import Candidate, Trial
+from mnistsearch.search.mutation import MEMORY, Chooser, Ranked, distribution, mutated
+from mnistsearch.search.promotion import encore, gaps
 from mnistsearch.search.sizes import OPENING, position_for
-from mnistsearch.trials import Candidate, Trial
 from searchspace import Architecture, Recipe, Space, Task
 from searchspace.choices import choose
 from searchspace.flaws import flaws

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mnistsearch.trials import Trial
+from mnistsearch.core.trials import Trial
 
 #: Trials of each family that start from a good shape, or else from the prior.
 OPENING = 8

@@ -2,6 +2,6 @@
 
 from mnistsearch.store.database import StoreError, StoreUnavailable
 from mnistsearch.store.store import Store
-from mnistsearch.store.study import Status, Study, StudyGone, pareto
+from mnistsearch.store.study import Status, Study, StudyGone
 
-__all__ = ["Status", "Store", "StoreError", "StoreUnavailable", "Study", "StudyGone", "pareto"]
+__all__ = ["Status", "Store", "StoreError", "StoreUnavailable", "Study", "StudyGone"]

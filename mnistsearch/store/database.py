@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, create_engine, event, func, insert, inspect, select, text
 from sqlalchemy.exc import DBAPIError
 
-from mnistsearch.errors import MnistsearchError
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.store import schema
 from mnistsearch.store.location import URL_FILE, Location
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from mnistsearch.settings import Settings
+from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Result
 from mnistsearch.store import database, records
 from mnistsearch.store.schema import models, studies, trials
-from mnistsearch.trials import Result
 
 STATES = ("waiting", "running", "complete", "pruned", "failed")
 #: The origins that a study's limits bind. A refinement runs whatever the study's state.

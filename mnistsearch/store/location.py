@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from mnistsearch.errors import InputError, MnistsearchError
+from mnistsearch.core.errors import InputError, MnistsearchError
 
 VARIABLE = "MNISTSEARCH_STORAGE"
 FOLDER = Path(".mnistsearch")

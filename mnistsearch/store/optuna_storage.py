@@ -14,11 +14,11 @@ from optuna.study._frozen import FrozenStudy
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import Row, select
 
+from mnistsearch.core.trials import Trial
 from mnistsearch.store import records
 from mnistsearch.store.schema import trials
 from mnistsearch.store.store import Store
 from mnistsearch.store.study import Study, StudyGone
-from mnistsearch.trials import Trial
 
 OBJECTIVES = ("parameters", "validation accuracy")
 DIRECTIONS = (StudyDirection.MINIMIZE, StudyDirection.MAXIMIZE)

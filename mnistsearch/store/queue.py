@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import Row, delete, insert, select, update
 
+from mnistsearch.core.trials import Candidate, Result
 from mnistsearch.store import database, records
 from mnistsearch.store.ledger import LIMITED, Ledger
 from mnistsearch.store.schema import teachers, trials
 from mnistsearch.store.study import Study
-from mnistsearch.trials import Candidate, Result
 
 #: Seconds past a study's time, plus a tenth of that time, before running trials are taken back.
 OVERRUN = 60.0

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from mnistsearch.core.trials import Candidate, Result, Trial
 from mnistsearch.store.schema import trials
-from mnistsearch.trials import Candidate, Result, Trial
 from searchspace import Architecture, Recipe, Task, ram
 
 _PLAIN = ("number", "state", "params", "macs", "ram", "choices", "reason", "host", "device")

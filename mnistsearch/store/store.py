@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 from sqlalchemy import Connection, insert, select
 
-from mnistsearch.errors import InputError
-from mnistsearch.settings import Settings
+from mnistsearch.core.errors import InputError
+from mnistsearch.core.settings import Settings
 from mnistsearch.store import records
 from mnistsearch.store.database import Database, StoreError
 from mnistsearch.store.ledger import Ledger

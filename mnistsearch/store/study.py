@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, select
 
-from mnistsearch.errors import InputError
-from mnistsearch.settings import Settings, checked
+from mnistsearch.core.errors import InputError
+from mnistsearch.core.fronts import pareto
+from mnistsearch.core.settings import Settings, checked
+from mnistsearch.core.trials import Candidate, Trial
 from mnistsearch.store import database, records
 from mnistsearch.store.ledger import STATES, Ledger, count_trials
 from mnistsearch.store.schema import datasets, models, studies, trials, workers
-from mnistsearch.trials import Candidate, Trial
 from searchspace import FAMILIES, Shape, Task
 
 if TYPE_CHECKING:
@@ -42,17 +43,6 @@ class Status:
     exhausted: bool
     #: What stopped the study, unless a user did.
     fault: str | None
-
-
-def pareto(among: Iterable[Trial]) -> list[Trial]:
-    """The complete trials that are more accurate than all smaller ones, smallest first."""
-    points = [(t.params, -t.result.val_accuracy, t.number, t) for t in among if t.result]
-    front, best = [], 1.0
-    for _, error, _, trial in sorted(points):
-        if error < best:
-            front.append(trial)
-            best = error
-    return front
 
 
 class Study:

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from mnistsearch.errors import InputError
+from mnistsearch.core.errors import InputError
 
 Tensor = Any
 Function = Callable[..., Any]

@@ -7,7 +7,7 @@ import resource
 import sys
 from collections.abc import Iterator
 
-from mnistsearch.errors import InputError, MnistsearchError
+from mnistsearch.core.errors import InputError, MnistsearchError
 
 #: Use the widest vectors there are, and do not unroll the loop over the batch, which would
 #: leave a strided outer loop to be vectorised. That also compiles sooner.

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import keras
 import numpy as np
 
+from mnistsearch.core.errors import CandidateError, InputError
+from mnistsearch.core.lengths import resolved
+from mnistsearch.core.trials import Epoch, Result
 from mnistsearch.datasets.dataset import Dataset
-from mnistsearch.errors import CandidateError, InputError
-from mnistsearch.lengths import resolved
 from mnistsearch.training import backend, models, stock
 from mnistsearch.training.batches import batches_of
 from mnistsearch.training.focus import Focus
 from mnistsearch.training.loop import Outcome, Run, loop_for
 from mnistsearch.training.optimizer import paces
 from mnistsearch.training.runtime import peak_memory
-from mnistsearch.trials import Epoch, Result
 from searchspace import Architecture, Recipe
 
 WARM_UP = 0.05
@@ -50,7 +50,7 @@ def train(
     A recipe that names a teacher trains it first, unless it is given. Raises CandidateError if
     the network diverges or does not fit in memory.
     """
-    recipe = resolved(recipe or Recipe(), architecture, dataset)
+    recipe = resolved(recipe or Recipe(), architecture.params(dataset.task), len(dataset.train))
     if recipe.teacher and teacher is None:
         teacher = train_teacher(recipe, dataset, seed).model
     try:

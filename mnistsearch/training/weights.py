@@ -9,6 +9,7 @@ from keras import ops
 
 from mnistsearch.training import stock
 from mnistsearch.training.backend import Tensor
+from mnistsearch.training.forms import EPSILON
 from searchspace import Architecture, Task
 from searchspace import layers as spec
 
@@ -84,7 +85,7 @@ class Layout:
         for norm, (mean, square) in reversed(parts):
             variance = np.maximum(square - mean**2, 0)
             block, _, role = norm.name.partition("_")
-            gain = values[norm.name][:, 0] / np.sqrt(variance + stock.EPSILON)
+            gain = values[norm.name][:, 0] / np.sqrt(variance + EPSILON)
             if role == "norm/gamma":
                 values[f"{block}_norm/moving_mean"] = mean
                 values[f"{block}_norm/moving_variance"] = variance
@@ -123,7 +124,7 @@ def named(model: keras.Model) -> dict[str, keras.Variable]:
         for variable in layer.weights:
             if part == "depthwise" or variable.name == "depthwise_kernel":
                 role = "depthwise"
-            elif part in ("conv", "sep", "pointwise", "dw", "dense", "logits", "lstm", "gru"):
+            elif part in (*spec.LAYERS, "pointwise", "logits"):
                 role = variable.name.removeprefix("pointwise_")
             else:
                 role = part + variable.path.partition(layer.name)[2]

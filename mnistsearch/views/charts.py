@@ -45,9 +45,7 @@ class Axis:
         share = (self.scale(value) - low) / (high - low) if high > low else 0.5
         return round(100 * (MARGIN + (1 - 2 * MARGIN) * share), 2)
 
-    def with_ticks(
-        self, ranked: Iterable[float], label: Callable[[float], str], gap: int
-    ) -> "Axis":
+    def with_ticks(self, ranked: Iterable[float], label: Callable[[float], str], gap: int) -> Axis:
         """Take each tick, roundest first, that is on the axis and `gap` away from those taken."""
         taken: list[float] = []
         for value in ranked:

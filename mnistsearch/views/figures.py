@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from mnistsearch.datasets import accuracy_interval
-from mnistsearch.trials import Epoch, Trial
+from mnistsearch.core.metrics import accuracy_interval
+from mnistsearch.core.trials import Epoch, Trial
 from mnistsearch.views.charts import (
     COLOURS,
     GREY,
-    Axis,
     Chart,
     Point,
     Series,
@@ -16,9 +15,7 @@ from mnistsearch.views.charts import (
     count_axis,
     linear_axis,
     log_axis,
-    percent_label,
 )
-from mnistsearch.views.diagnosis import Robustness
 from searchspace import FAMILIES
 
 FAMILY_NAMES = {"conv": "convolutional", "mlp": "MLP", "rnn": "recurrent", "vit": "transformer"}
@@ -89,19 +86,3 @@ def curve_charts(curve: Sequence[Epoch], images: int) -> list[Chart]:
             )
             charts.append(Chart(count_axis("epoch", curve[-1]["epoch"]), y, series))
     return charts
-
-
-def robustness_chart(found: Robustness, names: Sequence[str]) -> Chart:
-    strengths = (0, *found.distortion.strengths)
-    ticks = {strength: found.distortion.label.format(strength) for strength in strengths}
-    series = [
-        Series(name, model_colour(i), list(map(Point, strengths, accuracies)), dot=3)
-        for i, (name, accuracies) in enumerate(zip(names, found.accuracies, strict=True))
-    ]
-    values = [accuracy for row in found.accuracies for accuracy in row]
-    y = linear_axis("accuracy", values, percent_label)
-    return Chart(Axis("", 0, strengths[-1], ticks), y, series)
-
-
-def model_colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]

@@ -8,8 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from PIL import Image
 
-from mnistsearch.datasets import accuracy_interval
-from mnistsearch.views.distortions import Images
+from mnistsearch.core.metrics import accuracy_interval
 from searchspace import Shape
 from searchspace.notation import write_layer
 
@@ -44,14 +43,14 @@ def _shape(shape: Shape) -> str:
     return "\N{MULTIPLICATION SIGN}".join(map(str, sides))
 
 
-def _png(image: Images) -> str:
+def _png(image: np.ndarray) -> str:
     """A data URL. An image that is not RGB shows its first channel."""
     file = io.BytesIO()
     Image.fromarray(image if image.shape[-1] == 3 else image[..., 0]).save(file, "PNG")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _heat(shares: np.ndarray) -> Images:
+def _heat(shares: np.ndarray) -> np.ndarray:
     """A confusion matrix's colours: right answers blue, and wrong ones orange, even when rare."""
     right = np.eye(len(shares), dtype=bool)[..., None]
     strength = np.where(right, shares[..., None], shares[..., None] ** 0.4)

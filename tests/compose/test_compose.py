@@ -13,7 +13,7 @@ import pytest
 from compose.services import ENVIRONMENT, ROOT, Services, configuration
 from views.support import bars, fetch
 
-from mnistsearch.compose import initialise
+from mnistsearch.cli.compose import initialise
 from mnistsearch.store import Store
 
 

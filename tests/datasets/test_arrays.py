@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load
-from mnistsearch.errors import InputError
 
 
 @pytest.mark.parametrize(

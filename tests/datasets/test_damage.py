@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load
-from mnistsearch.errors import InputError
 
 
 def image_file(suffix):

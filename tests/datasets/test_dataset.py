@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from mnistsearch.cli import cli
-from mnistsearch.datasets import Dataset, Split, accuracy_interval, load
-from mnistsearch.errors import InputError, MnistsearchError
+from mnistsearch.core.errors import InputError, MnistsearchError
+from mnistsearch.core.metrics import accuracy_interval
+from mnistsearch.datasets import Dataset, Split, load
 
 
 def test_mnist_has_its_fixed_stratified_split(bundled):

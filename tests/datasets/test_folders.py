@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from mnistsearch.datasets import folders, limits, load
-from mnistsearch.errors import InputError
+from mnistsearch.core.errors import InputError
+from mnistsearch.datasets import limits, load
+from mnistsearch.datasets.readers import folders
 
 
 def test_every_mode_of_one_grey_picture_reads_alike(files, noise, holds):

@@ -10,8 +10,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from mnistsearch.datasets import load, named
-from mnistsearch.errors import MnistsearchError
+from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.datasets import load
+from mnistsearch.datasets.readers import named
 
 
 @pytest.fixture

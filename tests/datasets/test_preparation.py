@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load, prepare_image
-from mnistsearch.errors import InputError
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import gzip
 import numpy as np
 import pytest
 
+from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load
-from mnistsearch.errors import InputError
 
 HEADER = ["label", *(f"pixel{number}" for number in range(64))]
 

@@ -13,14 +13,14 @@ from PIL import Image
 
 from mnistsearch import training
 from mnistsearch.cli import cli
+from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Candidate, Result
 from mnistsearch.export import flatbuffer, forms, host, isolated, pruning
 from mnistsearch.export.litert import Runner
 from mnistsearch.export.options import Options
-from mnistsearch.settings import Settings
 from mnistsearch.store import Store
 from mnistsearch.store.queue import record
 from mnistsearch.training import stock
-from mnistsearch.trials import Candidate, Result
 from searchspace import MNIST, Architecture, Recipe
 
 TRAINED, UNTRAINED, GELU, LSTM = range(4)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from mnistsearch.search.promise import bars, earlier, encore, gaps
+from mnistsearch.core.trials import Candidate, Result, Trial
+from mnistsearch.search.promotion import bars, earlier, encore, gaps
 from mnistsearch.search.proposals import propose
 from mnistsearch.search.sizes import position_for
-from mnistsearch.trials import Candidate, Result, Trial
 from searchspace import FAMILIES, MNIST, Architecture, Recipe, Space
 from searchspace.flaws import flaws as screened
 from searchspace.flaws import reach

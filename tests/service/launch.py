@@ -3,8 +3,8 @@
 import os
 
 from mnistsearch.cli import main
-from mnistsearch.search import processes
 from mnistsearch.store import database
+from mnistsearch.workers import processes
 
 processes.JOBS = "service.sleepy"
 database.HEARTBEAT = float(os.environ.get("HEARTBEAT", 0.25))

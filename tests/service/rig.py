@@ -14,11 +14,11 @@ import pytest
 from click.testing import CliRunner
 
 from mnistsearch.cli import cli
+from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Candidate, Result
 from mnistsearch.datasets import Dataset, Split
-from mnistsearch.search import processes
-from mnistsearch.settings import Settings
 from mnistsearch.store import Store, database, queue
-from mnistsearch.trials import Candidate, Result
+from mnistsearch.workers import processes
 from searchspace import Architecture, Recipe
 
 TESTS = Path(__file__).parents[1]

@@ -1,4 +1,4 @@
-"""Stands in for `mnistsearch.search.jobs`: training becomes a short sleep.
+"""Stands in for `mnistsearch.workers.jobs`: training becomes a short sleep.
 
 Files in the folder $SLEEPY steer it. `hold` keeps trials running for as long as it exists.
 `die`, `raise`, `diverge` and `grow` hold the seeds that they hit, or `all`.
@@ -12,8 +12,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from mnistsearch.errors import CandidateError, MnistsearchError
-from mnistsearch.trials import Result
+from mnistsearch.core.errors import CandidateError, MnistsearchError
+from mnistsearch.core.trials import Result
 
 ballast = []
 

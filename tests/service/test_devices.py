@@ -5,7 +5,7 @@ from service.rig import experiment, invoke
 
 import mnistsearch
 from mnistsearch import InputError, MnistsearchError
-from mnistsearch.search import devices
+from mnistsearch.workers import devices
 
 
 @pytest.fixture

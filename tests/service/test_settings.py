@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from mnistsearch.errors import InputError
-from mnistsearch.settings import KEYS, Settings
+from mnistsearch.api.study_file import read_settings
+from mnistsearch.core.errors import InputError
+from mnistsearch.core.settings import KEYS, Settings
 from searchspace import MNIST, SpaceError
 
 STUDIES = Path(__file__).parents[2] / "studies"
@@ -32,7 +33,7 @@ recipe = { epochs = 3, shift = 2 }
 def read(tmp_path):
     def read(text, encoding="utf-8", **options):
         (tmp_path / "study.toml").write_bytes(text.encode(encoding))
-        return Settings.of(tmp_path / "study.toml", **options)
+        return read_settings(tmp_path / "study.toml", **options)
 
     return read
 
@@ -117,7 +118,7 @@ def test_a_data_set_is_found_beside_the_file(read, tmp_path):
 
 
 def test_the_example_is_valid_and_mentions_every_setting():
-    Settings.of(STUDIES / "example.toml").check(MNIST)
+    read_settings(STUDIES / "example.toml").check(MNIST)
     text = (STUDIES / "example.toml").read_text()
     assert [key for key in KEYS if key.replace("experiments", "experiment") not in text] == []
 

@@ -7,10 +7,11 @@ from service.rig import create, experiment, record, wait_for
 
 import mnistsearch
 from mnistsearch import InputError, MnistsearchError, Store
-from mnistsearch.repeats import mean_interval
-from mnistsearch.search import processes, proposals
+from mnistsearch.core.metrics import mean_interval
+from mnistsearch.core.trials import Candidate, Result
+from mnistsearch.search import proposals
 from mnistsearch.store import StoreUnavailable, queue
-from mnistsearch.trials import Candidate, Result
+from mnistsearch.workers import processes
 from searchspace import Architecture, Recipe
 
 

@@ -5,11 +5,12 @@ import optuna
 import pytest
 from service.rig import create, experiment, record, tiny_dataset
 
-from mnistsearch.errors import InputError
-from mnistsearch.settings import Settings
-from mnistsearch.store import Store, StoreError, StudyGone, pareto, queue, schema
+from mnistsearch.core.errors import InputError
+from mnistsearch.core.fronts import pareto
+from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Candidate, Result
+from mnistsearch.store import Store, StoreError, StudyGone, queue, schema
 from mnistsearch.store import store as store_module
-from mnistsearch.trials import Candidate, Result
 from searchspace import Architecture, Recipe
 
 CANDIDATE = Candidate(Architecture.parse("conv4:k5 gap act=hswish"), Recipe(rate=0.0123), 7)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from mnistsearch import datasets, training
+from mnistsearch.core.errors import CandidateError
+from mnistsearch.core.trials import Candidate
 from mnistsearch.datasets.dataset import Split
-from mnistsearch.errors import CandidateError
-from mnistsearch.search import ladder
 from mnistsearch.training import runtime
 from mnistsearch.training.focus import Focus
-from mnistsearch.trials import Candidate
+from mnistsearch.workers import runs as ladder
 from searchspace import Architecture, Recipe
 
 SMALL = Architecture.parse("conv6:s2 maxpool sep12 flatten act=hswish")
@@ -33,7 +33,7 @@ def data():
 
 
 def same_weights(one, other):
-    return all(map(np.array_equal, one.model.get_weights(), other.model.get_weights()))
+    return all(map(np.array_equal, one.model.get_weights(), other.model.get_weights(), strict=True))
 
 
 def test_a_seed_repeats_a_run_and_the_saved_model_has_its_score(data):
@@ -106,7 +106,7 @@ def test_a_candidate_trains_longer_only_while_it_clears_its_bars(data):
     assert (len(short.rungs), len(hurried.rungs), len(long.rungs)) == (1, 1, 2)
     assert long.rungs[0] == short.rungs[0] and long.val_accuracy >= short.val_accuracy
     repeated = training.train(LINEAR, data, long.recipe, candidate.seed).model
-    assert all(map(np.array_equal, repeated.get_weights(), training.load(model).get_weights()))
+    np.testing.assert_equal(repeated.get_weights(), training.load(model).get_weights())
 
 
 def test_an_encore_starts_at_the_next_length_and_short_runs_augment_less(data):

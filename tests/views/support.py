@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from mnistsearch.core.trials import Candidate, Result
 from mnistsearch.datasets import Dataset, Split
 from mnistsearch.store.queue import record
-from mnistsearch.trials import Candidate, Result
 from searchspace import Architecture, Recipe
 
 MARKUP = """<img src=x id=injected>"'&amp;{{7*7}}**</title><b id=injected>"""

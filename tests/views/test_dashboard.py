@@ -11,9 +11,9 @@ from postgres import Postgres
 from views.support import MARKUP, add, bars, fetch, serving
 
 from mnistsearch.cli import cli
-from mnistsearch.settings import Settings
+from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Candidate
 from mnistsearch.store import Store
-from mnistsearch.trials import Candidate
 from searchspace import Architecture, Recipe
 
 FRONT = '[id="user-defined-plot:front"]'

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mnistsearch.datasets import Split
-from mnistsearch.views.diagnosis import diagnose, robustness
-from mnistsearch.views.distortions import distortions
+from mnistsearch.views.report.diagnosis import diagnose, robustness
+from mnistsearch.views.report.distortions import distortions
 
 BY_NAME = {each.name: each for each in distortions(28, 28)}
 

@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from mnistsearch.errors import InputError
-from mnistsearch.views.guard import Access, guard
+from mnistsearch.core.errors import InputError
+from mnistsearch.views.dashboard.guard import Access, guard
 
 LOCAL = Access.for_listener("127.0.0.1")
 SHARED = Access.for_listener("0.0.0.0", "pâss:word", ["Lab.example"])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from views.support import MARKUP, add, bars
 
-from mnistsearch.settings import Settings
+from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Candidate
 from mnistsearch.store import Store
-from mnistsearch.trials import Candidate
-from mnistsearch.views.page import page
+from mnistsearch.views.report.page import page
 from searchspace import Architecture, Recipe
 
 LONG = "a_class_name_with_no_place_to_break_" * 3

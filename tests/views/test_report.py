@@ -5,11 +5,11 @@ from click.testing import CliRunner
 from views.support import add, bars
 
 from mnistsearch import training
+from mnistsearch.api.report import highlights, report
 from mnistsearch.cli import cli
+from mnistsearch.core.settings import Settings
 from mnistsearch.datasets import Dataset, Split
-from mnistsearch.settings import Settings
 from mnistsearch.store import Store, Study
-from mnistsearch.views.report import highlights, report
 from searchspace import Architecture, Recipe
 
 

@@ -1,0 +1,142 @@
+"""Train chosen points of the front again, for longer and over several seeds."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mnistsearch.api.experiments import summarise
+from mnistsearch.api.search import Watcher, serve
+from mnistsearch.api.studies import get_study
+from mnistsearch.core.errors import InputError, MnistsearchError
+from mnistsearch.core.fronts import best_within
+from mnistsearch.core.lengths import eased
+from mnistsearch.core.settings import MAX_SEEDS, check_size, whole
+from mnistsearch.core.trials import Candidate, Trial
+from mnistsearch.store import StoreUnavailable, Study
+from mnistsearch.workers.processes import Pool
+from searchspace import Architecture, Recipe
+from searchspace.recipe import RANGES
+
+POLL = 0.5
+
+
+def refine(
+    study: Study | str | None = None,
+    *,
+    trials: Iterable[int] = (),
+    max_params: Iterable[int] | int = (),
+    family: str | None = None,
+    whole_front: bool = False,
+    seeds: int = 3,
+    longer: float = 4.0,
+    recipe: Mapping[str, Any] | None = None,
+    ensemble: bool = False,
+    test: bool = True,
+    storage: str | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    watch: Watcher | None = None,
+) -> list[dict[str, Any]]:
+    """Refine the given trials, the best within each of `max_params`, or each family's best.
+
+    Each trains `longer` times its epochs, with the keys of `recipe` over its own. The study's
+    workers do that; local ones do if none is alive, or if `workers` or `device` is given.
+    Runs that the study already has are not repeated. Returns a record for each point.
+    """
+    study = get_study(study, storage=storage)
+    first = study.settings.seed
+    seed_range = range(first, first + whole("seeds", seeds, 1, MAX_SEEDS))
+    if not 0 < longer <= 10_000:
+        raise InputError(f"longer cannot be {longer!r}. Give a factor above 0, such as 4.")
+    sizes = [max_params] if isinstance(max_params, int) else list(max_params)
+    points = _chosen(study, list(trials), sizes, family, whole_front)
+    groups = []
+    for point in points:
+        again = _lengthened(study, point, longer, recipe or {})
+        architecture = point.candidate.architecture
+        groups.append(
+            [Candidate(architecture, again, s, "refine", parent=point.number) for s in seed_range]
+        )
+    wanted = [candidate for group in groups for candidate in group]
+    before = _latest(study)
+    study.enqueue(c for c in wanted if c not in before or before[c].state == "pruned")
+    _wait(study, wanted, workers, device, watch)
+
+    latest = _latest(study)
+    if not any(latest[candidate].result for candidate in wanted):
+        raise MnistsearchError(f"no refinement completed. The last: {latest[wanted[-1]].reason}")
+    done = [[latest[candidate] for candidate in group] for group in groups]
+    records = summarise(study, done, test=test, ensemble=ensemble)
+    return [
+        {"parent": point.number, "parent_val_accuracy": point.result and point.result.val_accuracy}
+        | record
+        for point, record in zip(points, records, strict=True)
+    ]
+
+
+def _chosen(
+    study: Study, numbers: list[int], sizes: list[int], family: str | None, whole_front: bool
+) -> list[Trial]:
+    fronts = [front for name, front in study.fronts().items() if family in (None, name)]
+    if not fronts:
+        kind = f"{family} trial" if family else "trial"
+        raise InputError(f"study {study.name!r} has no complete {kind} to refine. Search first.")
+    chosen = [study.trial(number) for number in numbers]
+    for trial in chosen:
+        if not trial.result:
+            raise InputError(f"trial {trial.number} is {trial.state}. Choose a complete one.")
+    for size in sizes:
+        if not (best := best_within(study.front(family), size)):
+            smallest = min(front[0].params for front in fronts)
+            raise InputError(f"the front starts at {smallest:,} parameters. Raise --max-params.")
+        chosen.append(best)
+    if whole_front:
+        chosen += [trial for front in fronts for trial in front]
+    chosen = chosen or [front[-1] for front in fronts]
+    return list({trial.number: trial for trial in chosen}.values())
+
+
+def _lengthened(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]) -> Recipe:
+    assert trial.result
+    own, before = trial.result.recipe, trial.result.recipe.epochs or 1
+    epochs = int(min(max(1, round(before * longer)), RANGES["epochs"][1]))
+    epochs = Recipe.from_dict({"epochs": epochs, **changes}).epochs or epochs
+    if own.turn < (full := trial.candidate.recipe).turn:
+        # The search eased the augmentation for so short a run.
+        own = replace(eased(full, epochs, study.summary["counts"]["train"]), rate=own.rate)
+    recipe = Recipe.from_dict({**own.to_dict(), "epochs": epochs, **changes})
+    if recipe.teacher:
+        check_size(Architecture.parse(recipe.teacher), study.task)
+    return recipe
+
+
+def _latest(study: Study) -> dict[Candidate, Trial]:
+    """The newest trial of each refinement: a lost one goes on under a new number."""
+    return {t.candidate: t for t in study.history() if t.candidate.origin == "refine"}
+
+
+def _wait(
+    study: Study, wanted: list[Candidate], workers: int | None, device: str, watch: Watcher | None
+) -> None:
+    def unfinished() -> list[int]:
+        latest = _latest(study)
+        return [latest[c].number for c in wanted if latest[c].state in ("waiting", "running")]
+
+    try:
+        while True:
+            with contextlib.suppress(StoreUnavailable):
+                if not unfinished():
+                    return
+                if watch:
+                    watch(study, [])
+                if workers or device != "auto" or not study.status().workers:
+                    with Pool(device, workers) as pool:
+                        serve(study, pool, watch, refinements_only=True)
+                    continue
+            time.sleep(POLL)
+    except BaseException:
+        with contextlib.suppress(MnistsearchError):
+            study.cancel(unfinished())
+        raise

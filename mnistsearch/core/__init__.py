@@ -1,0 +1,1 @@
+"""Values and pure functions that every other package shares. Nothing here does I/O."""

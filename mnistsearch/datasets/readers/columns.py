@@ -1,0 +1,96 @@
+"""Which column of a CSV file holds the label, and which hold pixels."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnistsearch.core.errors import InputError
+from mnistsearch.datasets.images import Size
+from mnistsearch.datasets.readers.arrays import row_shape
+from mnistsearch.datasets.readers.rows import Table, number
+
+#: Headings of the label's column, the surest first.
+LABELS = ["label", "labels", "class", "target", "category", "digit", "character", "letter", "y"]
+#: Headings of columns that only say which row this is.
+INDEX = re.compile(r"|(image|row)?[ _]?(id|index)|unnamed: \d+|file[ _]?(name)?|path")
+
+
+@dataclass(frozen=True)
+class Columns:
+    #: The label's column, or none, or both ends when only their values can tell which it is.
+    label: list[int]
+    #: In the image's order.
+    pixels: list[int]
+    ignored: list[int]
+    #: The images' size, where the headings or the user tell it.
+    size: Size | None
+
+
+def columns_of(table: Table, size: Size | None) -> Columns:
+    header = [heading.casefold() for heading in table.header or ["1"] * table.width]
+    label = _named_label(header, table.path)
+    ignored = [column for column, heading in enumerate(header) if INDEX.fullmatch(heading)]
+    pixels = [column for column in range(table.width) if column not in (*label, *ignored)]
+    if len(pixels) < 3:
+        raise InputError(f"{table.path} has no headings over its pixels. Name every column.")
+    unnumbered = [column for column in pixels if not re.search(r"\d", header[column])]
+    if len(unnumbered) < len(pixels) / 2 and (label or len(unnumbered) == 1):
+        label, ignored = (label, ignored + unnumbered) if label else (unnumbered, ignored)
+        pixels = [column for column in pixels if column not in unnumbered]
+    places = [re.fullmatch(r"([0-9]{1,5})x([0-9]{1,5})", header[column]) for column in pixels]
+    if all(places):  # 1x1 to 24x32
+        size = Size(*(len({place[axis] for place in places if place}) for axis in (1, 2)))
+    if label:
+        stems = {re.sub(r"\d+", "", header[column], count=1) for column in pixels}
+        if all(places) or len(stems) == 1:  # sorting by name leaves pixel10 before pixel2
+            pixels.sort(key=lambda column: list(map(int, re.findall(r"\d{1,9}", header[column]))))
+        return Columns(label, pixels, ignored, size)
+    if row_shape(len(pixels), size) and not row_shape(len(pixels) - 1, size):
+        return Columns([], pixels, ignored, size)
+    return Columns([pixels[0], pixels[-1]], pixels[1:-1], ignored, size)
+
+
+def _named_label(header: list[str], path: Path) -> list[int]:
+    for word in LABELS:
+        if header.count(word) > 1:
+            raise InputError(f"{path} has more than one column named {word}. Keep one.")
+        if word in header:
+            return [header.index(word)]
+    return []
+
+
+def label_is_first(first: list[str], last: list[str], middle: NDArray[Any], path: Path) -> bool:
+    """With no heading to tell, the label is the end that is least like the pixel beside it."""
+    ends = [np.array(list(map(number, end))) for end in (first, last)]
+    words = [np.isnan(end).mean() > 0.5 for end in ends]
+    if words[0] != words[1]:
+        return bool(words[0])
+    fractions = [(end % 1 > 0).any() for end in ends]
+    if fractions[0] != fractions[1]:
+        return bool(fractions[1])
+    neighbours = middle[:, 0], middle[:, -1]
+    gaps = list(map(_gap, ends, neighbours))
+    odd = int(np.argmax(gaps))
+    chance = 1.36 * math.sqrt(2 / len(middle))  # two columns of pixels are closer 95% of the time
+    blank_corners = gaps[1 - odd] == 0 < gaps[odd] and np.ptp(neighbours[odd]) == 0
+    if blank_corners or gaps[odd] > max(2 * gaps[1 - odd], chance, 0.25):
+        return odd == 0
+    if len(set(first)) == len(set(last)) == 1:
+        raise InputError(f"{path} holds a single class. Give images of at least two classes.")
+    raise InputError(
+        f"cannot tell whether the first or the last column of {path} is the label. "
+        "Add a header row that calls one of them label."
+    )
+
+
+def _gap(one: NDArray[Any], other: NDArray[Any]) -> float:
+    """The Kolmogorov-Smirnov distance between two columns."""
+    one, other = np.sort(one.astype(np.float32)), np.sort(other)
+    values = np.concatenate([one, other])
+    ranks = one.searchsorted(values, "right") - other.searchsorted(values, "right")
+    return float(abs(ranks).max() / len(one))

@@ -1,0 +1,134 @@
+"""optuna-dashboard on the store, with the front and each trial's details added as it is viewed."""
+
+import csv
+import functools
+import io
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+from wsgiref.types import WSGIApplication
+
+import bottle
+import optuna_dashboard
+
+from mnistsearch.core.errors import InputError, MnistsearchError
+from mnistsearch.store import Store, Study
+from mnistsearch.views import figures
+from mnistsearch.views.dashboard.plotly import plotly_json
+from mnistsearch.views.templating import render
+
+View = Callable[..., Any]
+#: The start of a cell that a spreadsheet would run.
+FORMULA = re.compile(r"\A(?=[=+@-])(?!-[\d.e-]+\Z)")
+
+
+def application(store: Store) -> WSGIApplication:
+    """The dashboard as a WSGI application, with no guard."""
+    app = cast(bottle.Bottle, optuna_dashboard.wsgi(store.optuna_storage()))
+    additions = Additions(store)
+    app.get("/curves/<study_id:int>/<number:int>.svg")(additions.curves)
+    app.install(additions)
+    return app
+
+
+class Additions:
+    """A Bottle plugin that adds to optuna-dashboard's answers.
+
+    Its own way to add notes and plots is through a study's attributes, all of which it scans
+    for each trial. That takes seconds at a few thousand trials.
+    """
+
+    api = 2
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        #: By UUID. A `Study` that is kept fetches only the trials that have changed.
+        self._studies: dict[str, Study] = {}
+
+    def apply(self, view: View, route: bottle.Route) -> View:
+        additions: dict[str, View] = {
+            "dashboard": self._styled,
+            "list_studies": self._listing,
+            "get_study_detail": self._detailed,
+            "get_param_importances": self._importances,
+            "download_csv": self._inert,
+        }
+        if addition := additions.get(view.__name__):
+            view = functools.partial(addition, view)
+
+        def explained(**arguments: Any) -> Any:
+            try:
+                return view(**arguments)
+            except MnistsearchError as error:
+                bottle.response.status = 404 if isinstance(error, InputError) else 503
+                return {"reason": str(error)}
+
+        return explained
+
+    def curves(self, study_id: int, number: int) -> str:
+        study = self._study(study_id)
+        result = study.trial(number).result
+        images = study.summary["counts"]["validation"]
+        charts = figures.curve_charts(result.curve if result else (), images)
+        bottle.response.content_type = "image/svg+xml"
+        return render("curves.svg", charts=charts)
+
+    def _styled(self, view: View) -> bottle.HTTPResponse:
+        # The stock answer to a conditional request would have no page to add to.
+        for header in "HTTP_IF_NONE_MATCH", "HTTP_IF_MODIFIED_SINCE", "HTTP_RANGE":
+            bottle.request.environ.pop(header, None)
+        stock = view()
+        headers = {"Content-Security-Policy": stock.headers["Content-Security-Policy"]}
+        if not stock.body:
+            return stock
+        with stock.body as file:
+            style = f"<style>{render('dashboard.css')}</style></head>"
+            return bottle.HTTPResponse(file.read().decode().replace("</head>", style), 200, headers)
+
+    def _listing(self, view: View) -> Any:
+        self._refresh()
+        return view()
+
+    def _detailed(self, view: View, study_id: int) -> Any:
+        study = self._study(study_id)
+        detail = view(study_id=study_id)
+        if bottle.response.status_code != 200:
+            return detail
+        trials, baseline = study.history(), study.summary["commonest_accuracy"]
+        facts = {"state": study.status().state, "commonest class": f"{baseline:.2%}"}
+        detail["user_attrs"] += [{"key": key, "value": value} for key, value in facts.items()]
+        for shown in detail["trials"] + detail["best_trials"]:
+            note = render("note.md", study=study, trial=trials[shown["number"]])
+            shown["note"] = {"version": 1, "body": note}
+        if fronts := study.fronts():
+            images = study.summary["counts"]["validation"]
+            chart = figures.front_chart(trials, fronts, images, baseline)
+            plot = plotly_json(chart, "Size against accuracy")
+            detail["plotly_graph_objects"] = [{"id": "front", "graph_object": plot}]
+        return detail
+
+    def _importances(self, view: View, study_id: int) -> Any:
+        # optuna-dashboard divides by the number of sampled choices; experiments have none.
+        if any(trial.choices and trial.result for trial in self._study(study_id).history()):
+            return view(study_id=study_id)
+        return {"param_importances": [[], []]}
+
+    def _inert(self, view: View, study_id: int) -> Any:
+        """The CSV, in which a spreadsheet takes no experiment's name for a formula."""
+        self._study(study_id)
+        if not isinstance(text := view(study_id=study_id), str):
+            return text
+        table = io.StringIO()
+        rows = csv.reader(io.StringIO(text))
+        csv.writer(table).writerows([FORMULA.sub("'", cell) for cell in row] for row in rows)
+        return table.getvalue()
+
+    def _study(self, study_id: int) -> Study:
+        for study in self._refresh():
+            if study.id == study_id:
+                return study
+        raise InputError("there is no such study. It may have been deleted.")
+
+    def _refresh(self) -> Iterable[Study]:
+        self._studies = {s.uuid: self._studies.get(s.uuid, s) for s in self._store.studies()}
+        return self._studies.values()

@@ -1,0 +1,1 @@
+"""Running trials on this machine: its devices, its training processes and their supervisor."""

@@ -1,0 +1,65 @@
+"""What a training process does. `fetch` asks its parent for the data set's bytes."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mnistsearch import training
+from mnistsearch.core.trials import Candidate, Epoch, Result
+from mnistsearch.datasets import Dataset
+from mnistsearch.training.runtime import configure, own_process
+from searchspace import Recipe
+
+#: How many data sets stay loaded, for studies that take turns.
+KEPT = 2
+
+Fetch = Callable[[], bytes]
+
+_datasets: dict[str, Dataset] = {}
+
+
+def prepare(device: str) -> None:
+    own_process()
+    configure(device)
+    importlib.import_module("mnistsearch.workers.runs")
+
+
+def run(
+    digest: str,
+    candidate: Candidate,
+    bars: Any,
+    options: dict[str, Any],
+    *,
+    fetch: Fetch,
+    on_epoch: Callable[[Epoch, int], None],
+) -> tuple[Result, bytes]:
+    from mnistsearch.workers import runs as ladder
+
+    return ladder.run(candidate, _dataset(digest, fetch), bars, on_epoch=on_epoch, **options)
+
+
+def teach(digest: str, architecture: str, seed: int, *, fetch: Fetch) -> bytes:
+    trained = training.train_teacher(Recipe(teacher=architecture), _dataset(digest, fetch), seed)
+    return training.save(trained.model)
+
+
+def score(
+    digest: str, models: Sequence[bytes], split: str, *, fetch: Fetch
+) -> tuple[list[float], float]:
+    """Each model's accuracy on a split, and that of the mean of their probabilities."""
+    data = _dataset(digest, fetch).splits[split]
+    logits = np.stack([training.logits(training.load(model), data.images) for model in models])
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    votes = (odds / odds.sum(axis=-1, keepdims=True)).mean(axis=0)
+    accuracies = (logits.argmax(axis=-1) == data.labels).mean(axis=-1)
+    return accuracies.tolist(), float((votes.argmax(axis=-1) == data.labels).mean())
+
+
+def _dataset(digest: str, fetch: Fetch) -> Dataset:
+    dataset = _datasets.pop(digest, None)
+    while len(_datasets) >= KEPT:
+        del _datasets[next(iter(_datasets))]
+    _datasets[digest] = dataset or Dataset.from_bytes(fetch())
+    return _datasets[digest]
