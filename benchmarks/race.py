@@ -29,7 +29,7 @@ import click
 import numpy as np
 
 import mnistsearch
-from mnistsearch.workers.devices import affinity
+from mnistsearch.system.resources import affinity
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results" / "race"

@@ -22,7 +22,7 @@ import click
 from mnistsearch import datasets
 from mnistsearch.datasets.dataset import Split
 from mnistsearch.search.proposals import propose
-from mnistsearch.workers.devices import affinity
+from mnistsearch.system.resources import affinity
 from searchspace import MNIST, Architecture, Recipe, Space
 
 REFERENCE = "conv8 maxpool sep10 sep10 sep10 sep12 gap"
@@ -54,7 +54,7 @@ def stock(text: str, device: str) -> tuple[float, str]:
     os.environ["CUDA_VISIBLE_DEVICES"] = device.partition(":")[2] or "-1"
     import keras
 
-    from mnistsearch.training.stock import build
+    from mnistsearch.training.keras_model import build
 
     class Clock(keras.callbacks.Callback):
         """Starts when the first execution, which compiles, has ended."""

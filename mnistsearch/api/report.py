@@ -12,6 +12,7 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.core.fronts import best_within
 from mnistsearch.core.trials import Trial
 from mnistsearch.store import Study
+from mnistsearch.system.files import check_writable, write_atomically
 from mnistsearch.views.report.page import page
 from searchspace import way_out
 
@@ -44,8 +45,8 @@ def report(
         (trial, functools.partial(training.logits, training.load(data))) for trial, data in chosen
     ]
     text = page(study, fronts, models, split)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(text, encoding="utf-8", errors="replace")
+    target = out.resolve() if out.is_file() else out  # a link to a report stays a link
+    write_atomically({target: text.encode(errors="replace")})
     return out
 
 
@@ -79,6 +80,7 @@ def _fetch(
 def _check_target(out: Path, force: bool) -> None:
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file, such as {out / 'report.html'}.")
+    check_writable(out, overwrite=True)
     if out.is_file() and not force:
         with out.open("rb") as file:
             head = file.read(1024)

@@ -1,7 +1,6 @@
 """Train one network in this process, with no study."""
 
 import logging
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,8 @@ from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.core.settings import MAX_SEED, check_size, whole
 from mnistsearch.core.trials import Epoch
 from mnistsearch.datasets import Dataset, load
-from mnistsearch.training.runtime import configure
+from mnistsearch.system.files import check_writable, write_atomically
+from mnistsearch.training.runtime import configure, on_device
 from mnistsearch.workers.devices import assign
 from searchspace import Architecture, Recipe
 
@@ -71,11 +71,11 @@ def train(
     for each in network, Architecture.parse(how.teacher) if how.teacher else network:
         check_size(each, dataset.task)
 
-    _start(device)
-    tutor = training.load(teacher) if teacher else None
-    trained = training.train(network, dataset, how, seed, teacher=tutor, on_epoch=on_epoch)
+    with on_device(_start(device)):
+        tutor = training.load(teacher) if teacher else None
+        trained = training.train(network, dataset, how, seed, teacher=tutor, on_epoch=on_epoch)
     if out is not None:
-        _write(Path(out), training.save(trained.model))
+        write_atomically({Path(out): training.save(trained.model)})
     return trained
 
 
@@ -83,31 +83,20 @@ def _recipe(own: Mapping[str, Any], changes: Mapping[str, Any]) -> Recipe:
     return Recipe.from_dict({**own, **changes})
 
 
-def _start(device: str) -> None:
+def _start(device: str) -> str:
+    """Start the back end, and return the device to train on."""
     try:
-        configure(assign(device, 1)[0].device)
+        configure(chosen := assign(device, 1)[0].device)
+        return chosen
     except MnistsearchError as error:
         if device != "auto":
             raise
         log.warning("Training on the CPU: %s", error)
+        return "cpu"
 
 
 def _check_target(out: Path, force: bool) -> None:
     """Refuse before the training, not after it."""
     if out.suffix != ".keras" or out.is_dir():
         raise InputError(f"cannot write a model to {out}. Give --out a file ending in .keras.")
-    if out.exists() and not force:
-        raise InputError(f"{out} exists. Give another --out, or --force to overwrite it.")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"cannot write in {folder}. Give another --out.")
-
-
-def _write(out: Path, data: bytes) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    draft = out.with_name(f".{out.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(data)
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
+    check_writable(out, overwrite=force)

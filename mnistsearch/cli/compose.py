@@ -2,12 +2,13 @@
 
 import os
 import secrets
-import tempfile
 from pathlib import Path
 
 import click
 
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.store.location import DASHBOARD_FILE, FOLDER, URL_FILE
+from mnistsearch.system.files import write_atomically
 
 USER = DATABASE = "mnistsearch"
 
@@ -34,11 +35,9 @@ def initialise(vault: Path, project: Path, database_port: int, dashboard_port: i
 def _write_private(path: Path, line: str) -> None:
     """Replace the file in one step with one that only its folder's owner can read."""
     owner = path.parent.stat()
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        print(line, file=file, flush=True)
-        os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-        os.fsync(file.fileno())
-    Path(file.name).replace(path)
+    write_atomically({path: f"{line}\n".encode()}, mode=0o600)
+    path.chmod(0o600)
+    os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -54,7 +53,7 @@ def main(vault: Path, project: Path, database_port: int, dashboard_port: int) ->
     """Make the database's password, and tell the services and the project folder."""
     try:
         initialise(vault, project, database_port, dashboard_port)
-    except OSError as error:
+    except (OSError, MnistsearchError) as error:
         raise click.ClickException(f"cannot hand out the database's password: {error}") from error
     click.echo("In the project folder, run: mnistsearch study create --budget 1000")
     click.echo(f"The dashboard will be at http://127.0.0.1:{dashboard_port}")

@@ -2,25 +2,19 @@
 
 import hashlib
 import json
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from mnistsearch.core.errors import InputError
+from mnistsearch.system.files import check_writable, write_atomically
 
 VERSION = 1
 
 
 def check_free(out: Path, names: Iterable[str], force: bool) -> None:
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise InputError(f"{nearest} is not a folder. Give --out a folder.")
-    for path in (out / name for name in names):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give another --out or --prefix.")
-        if not force and (path.exists() or path.is_symlink()):
-            raise InputError(f"{path} exists. Give --force to replace it, or another --out.")
+    for name in names:
+        check_writable(out / name, overwrite=force)
 
 
 def write(
@@ -38,12 +32,7 @@ def write(
         checksums = older["sha256"] | checksums
     description = {"version": VERSION, **figures, "files": list(files), "sha256": checksums}
     files = {**files, name: json.dumps(description, indent=2).encode() + b"\n"}
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".export-") as staging:
-        for file, data in files.items():
-            Path(staging, file).write_bytes(data)
-        for file in files:
-            Path(staging, file).replace(out / file)
+    write_atomically({out / file: data for file, data in files.items()})
     return description
 
 

@@ -13,9 +13,15 @@ Function = Callable[..., Any]
 
 if keras.backend.backend() == "tensorflow":
     import tensorflow as tf
-    from tensorflow.compiler.tf2xla.python import xla
-    from tensorflow.python.eager import record
 
+    def private_interfaces() -> tuple[Any, Any]:
+        """XLA's own operations, and the tape's recorder. Neither has a public equal as fast."""
+        from tensorflow.compiler.tf2xla.python import xla
+        from tensorflow.python.eager import record
+
+        return xla, record
+
+    xla, record = private_interfaces()
     tf.get_logger().setLevel("ERROR")
     # With full precision a model scores the same on the GPU that trained it as anywhere else.
     tf.config.experimental.enable_tensor_float_32_execution(False)
@@ -94,12 +100,12 @@ if keras.backend.backend() == "tensorflow":
         sizes = zip(x.shape, amounts, strict=True)
         return tf.ensure_shape(padded, [n + a + b + (n - 1) * c for n, (a, b, c) in sizes])
 
-    def stored(x: Tensor) -> Tensor:
+    def barrier(x: Tensor) -> Tensor:
         """Keep XLA from fusing across this point: a fused reshape stops the vectoriser."""
         return xla.optimization_barrier(x)[0]
 
-    def on_gpu() -> bool:
-        return bool(tf.config.list_physical_devices("GPU"))
+    def count_gpus() -> int:
+        return len(tf.config.list_physical_devices("GPU"))
 
 elif keras.backend.backend() == "jax":
     import jax
@@ -108,7 +114,7 @@ elif keras.backend.backend() == "jax":
     OutOfMemory = MemoryError
     compiled = jax.jit
     section = jax.lax.slice
-    stored = jax.lax.optimization_barrier
+    barrier = jax.lax.optimization_barrier
 
     def pad(x: Tensor, amounts: list[tuple[int, int, int]]) -> Tensor:
         return jax.lax.pad(x, 0.0, amounts)
@@ -133,14 +139,19 @@ elif keras.backend.backend() == "jax":
     def with_row(x: Tensor, index: Tensor, value: Tensor) -> Tensor:
         return jax.lax.dynamic_update_index_in_dim(x, value, index, 0)
 
-    def on_gpu() -> bool:
-        return bool(jax.default_backend() == "gpu")
+    def count_gpus() -> int:
+        return sum(device.platform == "gpu" for device in jax.devices())
 
 else:
     raise InputError(
         f"cannot train on Keras's {keras.backend.backend()} back end. "
         "Set KERAS_BACKEND to tensorflow or jax."
     )
+
+
+def read_environment() -> None:
+    """Have the back end read its environment variables now; it would at its first compilation."""
+    compiled(keras.ops.negative)(keras.ops.ones(()))
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -54,7 +54,7 @@ class Batches:
 
     def _gathered(self, images: Tensor, rows: Tensor) -> Tensor:
         height, width, channels = self.shape
-        chosen = ops.transpose(backend.stored(backend.rows(images, rows)), (0, 2, 1))
+        chosen = ops.transpose(backend.barrier(backend.rows(images, rows)), (0, 2, 1))
         chosen = ops.reshape(chosen, (-1, channels, height, width, self.batch))
         return ops.cast(chosen, "float32") * (1 / 255)
 
@@ -66,16 +66,18 @@ class Batches:
         waves = np.float32(WAVE / height) * y, np.float32(WAVE / width) * x
         corner, shares = 0, []
         for axis, length in enumerate((height, width)):
-            terms = ops.unstack(backend.stored(ops.tile(warps[:, :, axis], (1, width, 1))), axis=-1)
+            terms = ops.unstack(
+                backend.barrier(ops.tile(warps[:, :, axis], (1, width, 1))), axis=-1
+            )
             fields = y, x, 1, *np.sin(waves), np.cos(waves[1 - axis])
             moves = (term[:, None] * field for term, field in zip(terms, fields, strict=True))
             at = sum(moves) + (length - 1) / 2
             at = ops.clip(at, 0.0, max(length - 1.001, 0))
             corner = corner * length + ops.floor(at)
-            shares.append(ops.reshape(backend.stored(at - ops.floor(at)), (steps, 1, -1, 1)))
-        corner = backend.stored(ops.cast(corner, "int32") * self.groups + group.astype("int32"))
+            shares.append(ops.reshape(backend.barrier(at - ops.floor(at)), (steps, 1, -1, 1)))
+        corner = backend.barrier(ops.cast(corner, "int32") * self.groups + group.astype("int32"))
         planes = np.arange(steps * channels, dtype="int32").reshape(steps, channels, 1)
-        index = backend.stored(
+        index = backend.barrier(
             planes * (height * width * self.groups) + ops.reshape(corner, (steps, 1, -1))
         )
         lanes = ops.reshape(pixels, (-1, batch // self.groups))
@@ -90,7 +92,9 @@ class Batches:
             )
             for at in (0, down)
         )
-        return ops.reshape(backend.stored(between(next(rows), next(rows), shares[0])), pixels.shape)
+        return ops.reshape(
+            backend.barrier(between(next(rows), next(rows), shares[0])), pixels.shape
+        )
 
 
 def random_warps(

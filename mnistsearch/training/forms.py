@@ -16,7 +16,7 @@ EPSILON = 1e-5
 
 
 @dataclass
-class StockBlock:
+class KerasBlock:
     """A layer's place in a delivered model."""
 
     #: Starts the names of its Keras layers. The one that holds its weights is `{name}_{word}`.
@@ -49,7 +49,7 @@ class TrainingBlock:
 
 
 @functools.singledispatch
-def delivered(layer: spec.Layer, x: Tensor, block: StockBlock) -> Tensor:
+def delivered(layer: spec.Layer, x: Tensor, block: KerasBlock) -> Tensor:
     """Apply the layer as stock Keras layers, without its normalisation and activation."""
     raise NotImplementedError(layer)
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from keras import ops
 
-from mnistsearch.training.backend import Tensor, pad, rows, section, stored, with_gradient
+from mnistsearch.training.backend import Tensor, barrier, pad, rows, section, with_gradient
 from searchspace.layers import Window
 
 
@@ -51,7 +51,7 @@ def convolve(x: Tensor, kernel: Tensor, window: Window, *, first: bool) -> Tenso
             _placed(share, window, shape, window.dilation * np.array(tap))
             for share, tap in zip(shares, np.ndindex(window.kernel, window.kernel), strict=True)
         )
-        return stored(by_x), flat(patches) @ ops.transpose(flat(upstream))
+        return barrier(by_x), flat(patches) @ ops.transpose(flat(upstream))
 
     return with_gradient(forward, backward, x, kernel)
 
@@ -69,7 +69,7 @@ def depthwise(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
 
     def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, tuple[Tensor, list[Tensor]]]:
         x, taps = _padded(x, window), _taps(kernel)
-        return stored(shifted_sum(x, taps, size, stride)), (x, taps)
+        return barrier(shifted_sum(x, taps, size, stride)), (x, taps)
 
     def backward(saved: tuple[Tensor, list[Tensor]], upstream: Tensor) -> tuple[Tensor, Tensor]:
         x, taps = saved
@@ -86,7 +86,7 @@ def depthwise(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
         # With this margin around the gradient, the flipped kernel turns it into the input's.
         spread = _placed(upstream, window, shape, [window.span - 1] * 2, window.span - 1)
         return (
-            shifted_sum(stored(spread), taps[::-1], shape[1:3], 1),
+            shifted_sum(barrier(spread), taps[::-1], shape[1:3], 1),
             ops.reshape(ops.transpose(sums, (0, 2, 1)), (side * side, -1)),
         )
 
@@ -121,7 +121,7 @@ def pooled_stem(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
         else:
             wide = ops.einsum("ktp,to->pko", placed, kernel)
             corners = ops.split(mix(patches, ops.reshape(wide, (-1, 4 * width))), 4)
-        top = stored(_tagged_maximum(corners))
+        top = barrier(_tagged_maximum(corners))
         return top, (x, patches, top)
 
     def backward(saved: tuple[Tensor, Tensor, Tensor], upstream: Tensor) -> tuple[Tensor, Tensor]:
@@ -141,7 +141,7 @@ def max_pool(x: Tensor, side: int) -> Tensor:
     size = height // side, width // side
 
     def forward(x: Tensor) -> tuple[Tensor, Tensor]:
-        top = stored(_tagged_maximum([_view(x, at, size, side) for at in np.ndindex(side, side)]))
+        top = barrier(_tagged_maximum([_view(x, at, size, side) for at in np.ndindex(side, side)]))
         return top, top
 
     def backward(top: Tensor, upstream: Tensor) -> tuple[Tensor]:
@@ -160,7 +160,7 @@ def average_pool(x: Tensor, side: int) -> Tensor:
     def forward(x: Tensor) -> tuple[Tensor, None]:
         x = total(_view(x, (at, 0), (rows, width), (side, 1)) for at in range(side))
         x = total(_view(x, (0, at), (rows, columns), (1, side)) for at in range(side))
-        return stored(x / side**2), None
+        return barrier(x / side**2), None
 
     def backward(_: None, upstream: Tensor) -> tuple[Tensor]:
         shares = ops.reshape(upstream / side**2, (channels, rows, 1, columns, 1, batch))
@@ -179,7 +179,7 @@ def global_average(x: Tensor) -> Tensor:
     shape = x.shape[0], x.shape[1] * x.shape[2], x.shape[3]
 
     def backward(_: None, upstream: Tensor) -> tuple[Tensor]:
-        return (stored(ops.broadcast_to(upstream[:, None] / shape[1], shape)),)
+        return (barrier(ops.broadcast_to(upstream[:, None] / shape[1], shape)),)
 
     return with_gradient(lambda x: (ops.mean(x, axis=1), None), backward, ops.reshape(x, shape))
 
@@ -248,8 +248,8 @@ def _placed(
 def _unpooled(shares: Tensor, height: int, width: int) -> Tensor:
     """From (channel, row, place, column, place, batch) to a pool's input."""
     channels, rows, side, columns, _, batch = shares.shape
-    shares = ops.reshape(stored(shares), (channels, rows * side, columns * side, batch))
-    return stored(_pad(shares, (0, height % side), (0, width % side)))
+    shares = ops.reshape(barrier(shares), (channels, rows * side, columns * side, batch))
+    return barrier(_pad(shares, (0, height % side), (0, width % side)))
 
 
 def _patches(x: Tensor, window: Window, size: Iterable[int]) -> Tensor:
@@ -260,7 +260,7 @@ def _patches(x: Tensor, window: Window, size: Iterable[int]) -> Tensor:
     down = y * window.stride + i * window.dilation
     across = z * window.stride + j * window.dilation
     index = ((channel * height + down) * width + across).reshape(-1, *size).astype("int32")
-    return stored(rows(ops.reshape(stored(x), (-1, batch)), index))
+    return barrier(rows(ops.reshape(barrier(x), (-1, batch)), index))
 
 
 def _tagged_maximum(values: list[Tensor]) -> Tensor:

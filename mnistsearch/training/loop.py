@@ -22,7 +22,8 @@ class Run(NamedTuple):
     labels: Tensor
     #: Each image's weight in the loss.
     weights: Tensor
-    paces: Tensor
+    #: The optimizer's `step_scalars`.
+    scalars: Tensor
     noise: Tensor
     #: For distillation, the teacher's logits and (temperature, share of the loss); else empty.
     teaching: list[Tensor]
@@ -51,7 +52,7 @@ class Loop:
                 lambda groups: self._loss(groups, run, at), so_far.state.weights
             )
             return Outcome(
-                self.optimizer.update(so_far.state, gradients, backend.row(run.paces, at)),
+                self.optimizer.update(so_far.state, gradients, backend.row(run.scalars, at)),
                 so_far.scores + score,
                 so_far.moments + seen,
                 backend.with_row(so_far.misses, at, missed),

@@ -61,9 +61,9 @@ class Optimizer:
             bases = [np.tile(np.eye(side, dtype="float32"), (slabs, 1, 1)) for side in sides]
         return State(weights, moments, moments, [np.zeros_like(basis) for basis in bases], bases)
 
-    def update(self, state: State, gradients: list[Tensor], pace: Tensor) -> State:
-        """One step. `pace` is a row of `paces`."""
-        size, shrink, memory, correction = ops.unstack(pace)
+    def update(self, state: State, gradients: list[Tensor], scalars: Tensor) -> State:
+        """One step. `scalars` is a row of `step_scalars`."""
+        size, shrink, memory, correction = ops.unstack(scalars)
         covariances = state.covariances
         if self.rotate:
             left, right = state.bases
@@ -107,7 +107,7 @@ class Optimizer:
         )
 
 
-def paces(steps: np.ndarray, rates: np.ndarray, decay: float, memory: float) -> np.ndarray:
+def step_scalars(steps: np.ndarray, rates: np.ndarray, decay: float, memory: float) -> np.ndarray:
     """What each step, counted from one, needs at run time, so that no recipe recompiles."""
     columns = rates / (1 - MOMENTUM**steps), 1 - rates * decay, memory, 1 / (1 - memory**steps)
     return np.stack(np.broadcast_arrays(*columns), axis=1).astype("float32")

@@ -3,9 +3,8 @@
 import contextlib
 import gc
 import os
-import resource
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from mnistsearch.core.errors import InputError, MnistsearchError
 
@@ -29,46 +28,69 @@ def own_process() -> None:
 
 
 def configure(device: str = "cpu", threads: int = 1) -> None:
-    """Give this process one GPU (`gpu:N`) or some CPU threads, before Keras is first imported.
+    """Start the back end for one GPU (`gpu:N`) or some CPU threads. A missing GPU is an error.
 
-    N counts the GPUs that the process could see. A missing one is an error.
+    N counts the GPUs that the process could see. A process of our own then sees no others. A
+    caller's process keeps its GPUs and its environment, and picks among them with `on_device`.
     """
     kind, _, index = device.partition(":")
     if device != "cpu" and not (kind == "gpu" and index.isdigit()):
         raise InputError(f"there is no device {device!r}. Use cpu or gpu:N.")
-    missing = MnistsearchError(
-        f"{device} is missing, or the back end cannot use it. Check nvidia-smi and "
-        "install mnistsearch[gpu], or choose --device cpu."
-    )
-    if "keras" not in sys.modules:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        if kind == "cpu":
-            os.environ["JAX_PLATFORMS"], index = "cpu", "-1"
-        elif visible is not None:
-            index = dict(enumerate(visible.split(","))).get(int(index), "-1")
-        os.environ["CUDA_VISIBLE_DEVICES"] = index
-        os.environ["XLA_FLAGS"] = f"{XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
-        for name, value in {
-            "KERAS_BACKEND": "tensorflow",
-            "TF_CPP_MIN_LOG_LEVEL": "3",
-            "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            "TF_NUM_INTRAOP_THREADS": str(threads),
-            "TF_NUM_INTEROP_THREADS": "1",
-            "OMP_NUM_THREADS": str(threads),
-        }.items():
-            os.environ.setdefault(name, value)
-    with silenced(), _importing():
+    first = "keras" not in sys.modules
+    with silenced(), _importing(), _environment(_variables(device, threads) if first else {}):
         from mnistsearch.training import backend
 
-        if kind == "gpu" and not backend.on_gpu():
-            raise missing
+        if first and not _owned:
+            backend.read_environment()
+        if kind == "gpu" and backend.count_gpus() <= (0 if _owned else int(index)):
+            raise MnistsearchError(
+                f"{device} is missing, or the back end cannot use it. Check nvidia-smi and "
+                "install mnistsearch[gpu], or choose --device cpu."
+            )
 
 
-def peak_memory() -> int:
-    """The most bytes that this process has held."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak * 1024
+def on_device(device: str) -> contextlib.AbstractContextManager[object]:
+    """Compute on a device that `configure` has accepted."""
+    import keras
+
+    return contextlib.nullcontext() if _owned else keras.device(device.replace("cpu", "cpu:0"))
+
+
+def _variables(device: str, threads: int) -> dict[str, str]:
+    defaults = {
+        "KERAS_BACKEND": "tensorflow",
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "TF_NUM_INTRAOP_THREADS": str(threads),
+        "TF_NUM_INTEROP_THREADS": "1",
+        "OMP_NUM_THREADS": str(threads),
+    }
+    variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    variables["XLA_FLAGS"] = f"{XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
+    if _owned and device == "cpu":
+        variables |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "-1"}
+    elif _owned:
+        index = device.removeprefix("gpu:")
+        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            index = dict(enumerate(visible.split(","))).get(int(index), "-1")
+        variables["CUDA_VISIBLE_DEVICES"] = index
+    return variables
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set variables: for good in a process of our own, and for the moment in a caller's."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in () if _owned else before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 @contextlib.contextmanager
@@ -87,22 +109,27 @@ def silenced() -> Iterator[None]:
         os.close(original)
 
 
+class _WithoutUnused:
+    """An import finder for which the `UNUSED` packages are not installed."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in UNUSED:
+            raise ModuleNotFoundError(name=name)
+
+
 @contextlib.contextmanager
 def _importing() -> Iterator[None]:
     """Importing the back end makes no garbage, and looking for some takes a quarter of the time."""
-    collecting, lean = gc.isenabled(), _owned and os.environ.get("KERAS_BACKEND") != "jax"
-    hidden = UNUSED - sys.modules.keys() if lean else set()
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    gc.disable()
-    try:
-        yield
-    finally:
-        for name in hidden:
-            del sys.modules[name]
+    with contextlib.ExitStack() as afterwards:
+        if gc.isenabled():
+            gc.disable()
+            afterwards.callback(gc.enable)
         if _owned:
-            gc.freeze()
-        if collecting:
-            gc.enable()
+            afterwards.callback(gc.freeze)
+        if _owned and os.environ.get("KERAS_BACKEND") != "jax":
+            sys.meta_path.insert(0, finder := _WithoutUnused())
+            afterwards.callback(sys.meta_path.remove, finder)
+        yield
 
 
 def start() -> None:

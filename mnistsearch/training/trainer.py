@@ -12,12 +12,12 @@ from mnistsearch.core.errors import CandidateError, InputError
 from mnistsearch.core.lengths import resolved
 from mnistsearch.core.trials import Epoch, Result
 from mnistsearch.datasets.dataset import Dataset
-from mnistsearch.training import backend, models, stock
+from mnistsearch.system.resources import peak_memory
+from mnistsearch.training import backend, keras_model, models
 from mnistsearch.training.batches import batches_of
 from mnistsearch.training.focus import Focus
 from mnistsearch.training.loop import Outcome, Run, loop_for
-from mnistsearch.training.optimizer import paces
-from mnistsearch.training.runtime import peak_memory
+from mnistsearch.training.optimizer import step_scalars
 from searchspace import Architecture, Recipe
 
 WARM_UP = 0.05
@@ -90,7 +90,7 @@ class _Training:
         self.batches = batches_of(dataset.train, recipe.batch)
         self.focus = Focus(len(dataset.train), recipe.focus)
         self.loop = loop_for(architecture, dataset.task, recipe.optimizer == "soap")
-        self.model = stock.build(architecture, dataset.task)
+        self.model = keras_model.build(architecture, dataset.task)
         self.state = self.loop.optimizer.start(self.loop.layout.initial(recipe.init, self.rng))
         self.steps, self.last_step = 0, self.epochs * self.batches.steps_per_epoch
         # A run of no steps compiles everything, and leaves the random numbers alone.
@@ -159,6 +159,7 @@ class _Training:
             outcome = self._call(rows, count, None if plain else self.recipe, self.rng)
             sums += np.asarray(outcome.scores)
             self._check(sums)
+            self._check(*map(np.asarray, outcome.state.covariances))
             self.steps += count
             self.focus.note(rows[:count], np.asarray(outcome.misses)[:count])
             self.state = self.loop.optimizer.turn(outcome.state)
@@ -189,7 +190,7 @@ class _Training:
             self.batches.pixels(rows, augment, rng),
             self.batches.labels[rows],
             self.focus.weights[rows],
-            paces(steps, rates, decay, memory),
+            step_scalars(steps, rates, decay, memory),
             rng.integers(1, 2**31 - 1, len(rows), "int32") * np.int32(learn),
             teaching,
         )

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from mnistsearch.training import stock
+from mnistsearch.training import keras_model
 from mnistsearch.training.backend import Tensor
 from mnistsearch.training.forms import EPSILON
 from searchspace import Architecture, Task
@@ -41,7 +41,7 @@ class Layout:
         self.blocks = architecture.blocks(task)
         weights = [
             Weight(name, _matrix_shape(name, variable))
-            for name, variable in named(stock.build(architecture, task)).items()
+            for name, variable in named(keras_model.build(architecture, task)).items()
             if variable.trainable
         ]
         for index, (step, _) in enumerate(self.blocks):
@@ -72,7 +72,8 @@ class Layout:
         parts = {w.name: group for w, group in zip(self.alone, groups[1:], strict=True)}
         library = np if isinstance(groups[0], np.ndarray) else ops
         ends = np.cumsum([weight.size for weight in self.packed])[:-1].tolist()
-        for weight, part in zip(self.packed, library.split(groups[0], ends), strict=False):
+        pieces = library.split(groups[0], ends) if ends else groups[:1]
+        for weight, part in zip(self.packed, pieces, strict=False):
             parts[weight.name] = library.reshape(part, weight.shape)
         return parts
 

@@ -1,23 +1,16 @@
-"""Training processes as their parent sees them. This module is light, so that they start early.
-
-They are plain subprocesses, which never import the caller's script as multiprocessing would.
-"""
+"""This machine's training processes. This module is light, so that they start early."""
 
 import contextlib
 import logging
 import os
-import pickle
-import signal
-import subprocess
-import sys
-import tempfile
 import threading
 from collections.abc import Callable
-from typing import IO, Any, Self, cast
+from typing import Any, Self
 
 import psutil
 
 from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.system.process import ChildProcess, ProcessLost
 from mnistsearch.workers.devices import Place, assign
 
 #: The module whose functions a training process runs.
@@ -30,20 +23,15 @@ STARTS = 3
 log = logging.getLogger(__name__)
 
 
-class ProcessLost(MnistsearchError):
-    """The training process died, or hit an error that is no fault of the input."""
-
-
 class TrainingProcess:
     """Starts at once, and again whenever it is called after it has died.
 
     One thread calls it; any thread may `kill` or `close` it.
     """
 
-    _child: "subprocess.Popen[bytes]"
-    _ready: bool
+    _child: ChildProcess
     #: The least that it has held after a trial, in bytes.
-    _floor: int
+    _least_memory: int
 
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -56,18 +44,15 @@ class TrainingProcess:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-        self._release()
+        self._child.close()
 
     def wait_ready(self) -> None:
         """Wait until the back end has started. A missing device is a MnistsearchError."""
         for starts_left in reversed(range(STARTS)):
-            if self._child.poll() is not None:
+            if not self._child.alive:
                 self._restart()
             try:
-                if not self._ready:
-                    self._reply({})
-                self._ready = True
-                return
+                return self._child.wait_ready()
             except ProcessLost as error:
                 if self._closed:
                     raise
@@ -77,20 +62,18 @@ class TrainingProcess:
     def call(self, function: str, *arguments: Any, **callbacks: Callable[..., Any]) -> Any:
         """Run a function of JOBS there. The callbacks run here, on the calling thread."""
         self.wait_ready()
-        self._send((function, arguments, list(callbacks)))
-        return self._reply(callbacks)
+        return self._child.call(function, *arguments, **callbacks)
 
     def renew_if_grown(self) -> None:
         with contextlib.suppress(psutil.Error):
             resident = psutil.Process(self._child.pid).memory_info().rss
-            self._floor = min(self._floor or resident, resident)
-            if resident > self._floor + GROWTH:
+            self._least_memory = min(self._least_memory or resident, resident)
+            if resident > self._least_memory + GROWTH:
                 self.kill()
 
     def kill(self) -> None:
         with self._lock:
             self._child.kill()
-            self._child.wait()
 
     def close(self) -> None:
         """Kill it for good."""
@@ -98,20 +81,8 @@ class TrainingProcess:
         self.kill()
 
     def _start(self) -> None:
-        environment = {k: v for k, v in os.environ.items() if k != "MNISTSEARCH_STORAGE"}
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        environment.setdefault("OPENBLAS_NUM_THREADS", "1")
-        self._ready, self._floor = False, 0
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mnistsearch.workers.child", JOBS, self.place.device],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            env=environment,
-        )
-        self._input = cast(IO[bytes], self._child.stdin)
-        self._output = cast(IO[bytes], self._child.stdout)
+        self._least_memory = 0
+        self._child = ChildProcess("the training process", JOBS, self.place.device)
         if self.place.core is not None:
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(self._child.pid, {self.place.core})
@@ -120,48 +91,8 @@ class TrainingProcess:
         with self._lock:
             if self._closed:
                 raise ProcessLost("the training process was stopped")
-            self._release()
+            self._child.close()
             self._start()
-
-    def _release(self) -> None:
-        for file in self._input, self._output, self._errors:
-            with contextlib.suppress(OSError):
-                file.close()
-
-    def _send(self, message: Any) -> None:
-        with contextlib.suppress(OSError):  # the reply that follows finds the process dead
-            pickle.dump(message, self._input, pickle.HIGHEST_PROTOCOL)
-            self._input.flush()
-
-    def _reply(self, callbacks: dict[str, Callable[..., Any]]) -> Any:
-        try:
-            while (message := self._receive())[0] == "ask":
-                name, arguments = message[1]
-                self._send(callbacks[name](*arguments))
-        except BaseException:
-            self.kill()
-            raise
-        kind, value = message
-        if kind == "error":
-            raise value
-        if kind == "crash":
-            self.kill()
-            log.debug("%s", value[1])
-            raise ProcessLost(value[0])
-        return value
-
-    def _receive(self) -> tuple[str, Any]:
-        try:
-            return pickle.load(self._output)
-        except (EOFError, pickle.UnpicklingError):
-            self.kill()
-        status = self._child.returncode
-        if status == -getattr(signal, "SIGKILL", 9):
-            raise ProcessLost("the training process was killed, perhaps for its memory")
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 300))
-        words = self._errors.read().decode(errors="replace").strip().splitlines()[-1:]
-        raise ProcessLost(": ".join([f"the training process died ({cause})", *words]))
 
 
 class Pool:

@@ -16,8 +16,9 @@ from mnistsearch.core.trials import Epoch, Result
 from mnistsearch.store import Store, StoreError, StoreUnavailable, Study, StudyGone, queue
 from mnistsearch.store import database as timing
 from mnistsearch.store import workers as roster
+from mnistsearch.system.process import ProcessLost
 from mnistsearch.workers.dispatch import Assignment, Dispatcher, give_up
-from mnistsearch.workers.processes import Pool, ProcessLost, TrainingProcess
+from mnistsearch.workers.processes import Pool, TrainingProcess
 from searchspace.recipe import WARPS
 
 #: Seconds between looks at a store that has no work, or does not answer.

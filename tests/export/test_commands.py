@@ -20,7 +20,7 @@ from mnistsearch.export.litert import Runner
 from mnistsearch.export.options import Options
 from mnistsearch.store import Store
 from mnistsearch.store.queue import record
-from mnistsearch.training import stock
+from mnistsearch.training import keras_model
 from searchspace import MNIST, Architecture, Recipe
 
 TRAINED, UNTRAINED, GELU, LSTM = range(4)
@@ -43,7 +43,7 @@ def export(tmp_path_factory, digits, trained, best_shape):
     record(study, Candidate(best_shape, Recipe(), 0), trained.result, saved)
     for text, claim in ("conv2:s3 gap", 0.6), ("conv3:s3 gap act=gelu", 0.7), ("lstm2", 0.75):
         architecture = Architecture.parse(text)
-        saved = training.save(stock.build(architecture, MNIST))
+        saved = training.save(keras_model.build(architecture, MNIST))
         record(study, Candidate(architecture, Recipe(), 0), Result(Recipe(), claim, 1.0), saved)
 
     def run(out, *words, status=0, form="json"):
@@ -182,13 +182,13 @@ def test_a_recurrent_network_is_written_in_floats_on_request(export, tmp_path):
 
 
 def test_a_converter_that_aborts_leaves_an_error_and_no_file(export, tmp_path, monkeypatch):
-    def aborting(_command, **keywords):
-        return run([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"], **keywords)
+    def aborting(command, **keywords):
+        return popen([sys.executable, "-c", "import os; os.abort()"], **keywords)
 
-    run = subprocess.run
-    monkeypatch.setattr(subprocess, "run", aborting)
+    popen = subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", aborting)
     error = export(tmp_path, "--trial", GELU, "--as", "tflite", "--float", status=1)
-    assert "converter failed (signal 9)" in error
+    assert "converter failed (it died (Aborted))" in error
     assert not any(tmp_path.iterdir())
 
 

@@ -19,7 +19,7 @@ from mnistsearch.export.lowering import lower, run
 from mnistsearch.export.network import Network
 from mnistsearch.export.quantising import quantise
 from mnistsearch.export.tuning import fine_tune
-from mnistsearch.training import stock
+from mnistsearch.training import keras_model
 from searchspace import MNIST, Architecture, Shape, SpaceError, Task, memory, ram
 
 WARNINGS = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -58,7 +58,7 @@ def random_architecture(seed):
 
 
 def random_model(architecture, task, rng):
-    model = stock.build(architecture, task)
+    model = keras_model.build(architecture, task)
     for weight in model.weights:
         if "variance" in weight.name:
             weight.assign(rng.uniform(0.5, 2, weight.shape))

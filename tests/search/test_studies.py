@@ -31,7 +31,7 @@ def test_every_claim_has_its_experiment():
 @pytest.mark.parametrize(("name", "size"), SIZES.items())
 def test_published_network_has_its_listed_size(name, size):
     runtime.start()
-    from mnistsearch.training.stock import build
+    from mnistsearch.training.keras_model import build
 
     model = build(EXPERIMENTS[name].architecture, MNIST)
     assert model.count_params() == EXPERIMENTS[f"{name}/ours"].architecture.params(MNIST) == size

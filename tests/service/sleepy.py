@@ -32,6 +32,12 @@ def _note(**facts):
         file.write(json.dumps({"pid": os.getpid(), **facts}) + "\n")
 
 
+def _hold():
+    while (_folder() / "hold").exists():
+        sum(range(20_000))  # a process that uses no processor time counts as hung
+        time.sleep(0.02)
+
+
 def prepare(device):
     if device != "cpu" and not (_folder() / "gpus").exists():
         raise MnistsearchError(f"{device} is missing")
@@ -44,8 +50,7 @@ def run(digest, candidate, bars, options, *, fetch, on_epoch):
     _note(call="run", seed=seed, cores=cores, **options | plain)
     on_epoch({"epoch": 1}, 2)
     time.sleep(0.02)
-    while (_folder() / "hold").exists():
-        time.sleep(0.02)
+    _hold()
     if _hits("die", seed):
         os.kill(os.getpid(), signal.SIGKILL)
     if _hits("raise", seed):
@@ -65,8 +70,7 @@ def run(digest, candidate, bars, options, *, fetch, on_epoch):
 def teach(digest, architecture, seed, *, fetch):
     _note(call="teach")
     time.sleep(0.5)
-    while (_folder() / "hold").exists():
-        time.sleep(0.02)
+    _hold()
     return f"teacher {architecture}".encode()
 
 

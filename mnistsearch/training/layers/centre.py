@@ -3,12 +3,12 @@
 from keras import layers
 
 from mnistsearch.training.backend import Tensor
-from mnistsearch.training.forms import StockBlock, TrainingBlock, delivered, training
+from mnistsearch.training.forms import KerasBlock, TrainingBlock, delivered, training
 from searchspace import layers as spec
 
 
 @delivered.register
-def _(layer: spec.Centre, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Centre, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.Rescaling(2.0, -1.0, name=f"{block.name}_centre")(x)
 
 

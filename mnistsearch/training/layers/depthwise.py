@@ -4,12 +4,12 @@ from keras import layers
 
 from mnistsearch.training import kernels
 from mnistsearch.training.backend import Tensor
-from mnistsearch.training.forms import StockBlock, TrainingBlock, delivered, geometry, training
+from mnistsearch.training.forms import KerasBlock, TrainingBlock, delivered, geometry, training
 from searchspace import layers as spec
 
 
 @delivered.register
-def _(layer: spec.Depthwise, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Depthwise, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.DepthwiseConv2D(name=f"{block.name}_dw", **geometry(layer))(x)
 
 

@@ -5,12 +5,12 @@ from keras import layers, ops
 
 from mnistsearch.training import kernels
 from mnistsearch.training.backend import Tensor
-from mnistsearch.training.forms import StockBlock, TrainingBlock, delivered, training
+from mnistsearch.training.forms import KerasBlock, TrainingBlock, delivered, training
 from searchspace import layers as spec
 
 
 @delivered.register
-def _(layer: spec.GlobalAverage, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.GlobalAverage, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.GlobalAveragePooling2D(name=f"{block.name}_gap")(x)
 
 
@@ -20,7 +20,7 @@ def _(layer: spec.GlobalAverage, x: Tensor, block: TrainingBlock) -> Tensor:
 
 
 @delivered.register
-def _(layer: spec.GlobalMax, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.GlobalMax, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.GlobalMaxPooling2D(name=f"{block.name}_gmp")(x)
 
 
@@ -30,7 +30,7 @@ def _(layer: spec.GlobalMax, x: Tensor, block: TrainingBlock) -> Tensor:
 
 
 @delivered.register
-def _(layer: spec.Flatten, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Flatten, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.Flatten(name=f"{block.name}_flatten")(x)
 
 
@@ -40,7 +40,7 @@ def _(layer: spec.Flatten, x: Tensor, block: TrainingBlock) -> Tensor:
 
 
 @delivered.register
-def _(layer: spec.Grid, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Grid, x: Tensor, block: KerasBlock) -> Tensor:
     size, stride = zip(*map(layer.window, block.step.input[:2]), strict=True)
     x = layers.AveragePooling2D(size, stride, name=f"{block.name}_grid")(x)
     return layers.Flatten(name=f"{block.name}_flatten")(x)

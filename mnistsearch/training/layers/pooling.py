@@ -4,12 +4,12 @@ from keras import layers
 
 from mnistsearch.training import kernels
 from mnistsearch.training.backend import Tensor
-from mnistsearch.training.forms import StockBlock, TrainingBlock, delivered, training
+from mnistsearch.training.forms import KerasBlock, TrainingBlock, delivered, training
 from searchspace import layers as spec
 
 
 @delivered.register
-def _(layer: spec.MaxPool, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.MaxPool, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.MaxPooling2D(layer.size, name=f"{block.name}_pool")(x)
 
 
@@ -19,7 +19,7 @@ def _(layer: spec.MaxPool, x: Tensor, block: TrainingBlock) -> Tensor:
 
 
 @delivered.register
-def _(layer: spec.AvgPool, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.AvgPool, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.AveragePooling2D(layer.size, name=f"{block.name}_pool")(x)
 
 

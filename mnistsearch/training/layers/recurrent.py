@@ -7,7 +7,7 @@ from keras import layers, ops
 from mnistsearch.training import backend
 from mnistsearch.training.backend import Tensor
 from mnistsearch.training.forms import (
-    StockBlock,
+    KerasBlock,
     TrainingBlock,
     delivered,
     training,
@@ -16,7 +16,7 @@ from searchspace import layers as spec
 
 
 @delivered.register
-def _(layer: spec.Recurrent, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Recurrent, x: Tensor, block: KerasBlock) -> Tensor:
     kind = layers.LSTM if isinstance(layer, spec.Lstm) else layers.GRU
     x = layers.Reshape(layer.sequence(block.step.input), name=f"{block.name}_sequence")(x)
     return kind(layer.width, name=f"{block.name}_{layer.word}")(x)

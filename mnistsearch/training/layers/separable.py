@@ -4,13 +4,13 @@ from keras import layers
 
 from mnistsearch.training import kernels
 from mnistsearch.training.backend import Tensor
-from mnistsearch.training.forms import StockBlock, TrainingBlock, delivered, geometry, training
+from mnistsearch.training.forms import KerasBlock, TrainingBlock, delivered, geometry, training
 from mnistsearch.training.kernels import mix
 from searchspace import layers as spec
 
 
 @delivered.register
-def _(layer: spec.Separable, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Separable, x: Tensor, block: KerasBlock) -> Tensor:
     name = block.name
     following = [each for each in block.later if isinstance(each, spec.Separable)][:1]
     if not any(each.shared for each in (layer, *following)):

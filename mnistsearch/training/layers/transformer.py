@@ -6,7 +6,7 @@ from mnistsearch.training import backend, kernels
 from mnistsearch.training.backend import Tensor
 from mnistsearch.training.forms import (
     EPSILON,
-    StockBlock,
+    KerasBlock,
     TrainingBlock,
     delivered,
     geometry,
@@ -17,7 +17,7 @@ from searchspace import layers as spec
 
 
 @delivered.register
-def _(layer: spec.Patches, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Patches, x: Tensor, block: KerasBlock) -> Tensor:
     name, tokens = block.name, block.step.output.width
     x = layers.Conv2D(layer.width, name=f"{name}_embed", **geometry(layer.embedding))(x)
     x = layers.Reshape((tokens - 1, layer.width), name=f"{name}_sequence")(x)
@@ -39,7 +39,7 @@ def _(layer: spec.Patches, x: Tensor, block: TrainingBlock) -> Tensor:
 
 
 @delivered.register
-def _(layer: spec.Encoder, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.Encoder, x: Tensor, block: KerasBlock) -> Tensor:
     name, shape = block.name, block.step.input
 
     def added(x: Tensor, branch: Tensor, part: str) -> Tensor:
@@ -69,7 +69,7 @@ def _(layer: spec.Encoder, x: Tensor, block: TrainingBlock) -> Tensor:
 
 
 @delivered.register
-def _(layer: spec.ClassToken, x: Tensor, block: StockBlock) -> Tensor:
+def _(layer: spec.ClassToken, x: Tensor, block: KerasBlock) -> Tensor:
     return layers.LayerNormalization(epsilon=EPSILON, name=f"{block.name}_norm")(x[:, 0])
 
 
@@ -96,13 +96,13 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     def forward(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         scores = _contract(by_key(key), by_query(query), 1) * scale
         shares = ops.exp(scores - ops.max(scores, axis=2, keepdims=True))
-        shares = backend.stored(shares / ops.sum(shares, axis=2, keepdims=True))
+        shares = backend.barrier(shares / ops.sum(shares, axis=2, keepdims=True))
         return joined(_contract(shares, by_key(value), 2)), (query, key, value, shares)
 
     def backward(saved: tuple[Tensor, ...], upstream: Tensor) -> tuple[Tensor, ...]:
         query, key, value, shares = saved
         by_shares = _contract(by_key(value), by_query(upstream), 1)
-        by_scores = backend.stored(shares * (by_shares - _contract(shares, by_shares, 2)) * scale)
+        by_scores = backend.barrier(shares * (by_shares - _contract(shares, by_shares, 2)) * scale)
         return (
             joined(_contract(by_scores, by_key(key), 2)),
             joined(_contract(by_scores, by_query(query), 3)),
@@ -114,11 +114,11 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
 
 def _contract(one: Tensor, other: Tensor, axis: int) -> Tensor:
     """The sum of products along an axis. Written out, a short one is a single vectorised pass."""
-    one, other, length = backend.stored(one), backend.stored(other), one.shape[axis]
+    one, other, length = backend.barrier(one), backend.barrier(other), one.shape[axis]
     if not 1 < length <= 32:
         return ops.sum(one * other, axis=axis, keepdims=True)
     pairs = zip(ops.split(one, length, axis), ops.split(other, length, axis), strict=True)
-    return backend.stored(total(a * b for a, b in pairs))
+    return backend.barrier(total(a * b for a, b in pairs))
 
 
 def _layer_norm(x: Tensor, block: TrainingBlock, name: str) -> Tensor:

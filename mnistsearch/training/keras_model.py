@@ -4,7 +4,7 @@ import keras
 from keras.layers import Activation, BatchNormalization
 
 import mnistsearch.training.layers  # noqa: F401
-from mnistsearch.training.forms import EPSILON, StockBlock, delivered
+from mnistsearch.training.forms import EPSILON, KerasBlock, delivered
 from searchspace import Architecture, Task
 from searchspace.layers import Hidden
 
@@ -24,7 +24,7 @@ def build(architecture: Architecture, task: Task, *, unfolded: bool = False) -> 
         layer, name, norm = step.layer, f"block{index}", architecture.norm_of(step.layer)
         later = [each.layer for each, _ in blocks[index + 1 :]]
         for part in filter(None, (step, pool)):
-            x = delivered(part.layer, x, StockBlock(name, part, activation, later, lent))
+            x = delivered(part.layer, x, KerasBlock(name, part, activation, later, lent))
         if unfolded and norm == "before":
             x = BatchNormalization(epsilon=EPSILON, momentum=0.9, name=f"{name}_folded")(x)
         if isinstance(layer, Hidden) and not layer.linear:

@@ -1,37 +1,31 @@
-"""The program that a training process runs: it answers calls to a module's functions.
+"""The program that a child process runs: it answers calls to one module's functions.
 
-Pickled messages come in on standard input and leave on standard output. The process ends the
-moment that its input closes, so it cannot outlive its parent.
+Pickled messages come in on standard input and leave on standard output. The process ends soon
+after its parent does.
 """
 
 import functools
 import importlib
 import os
 import pickle
-import queue
 import signal
 import sys
 import threading
+import time
 import traceback
 from typing import Any
+
+import psutil
 
 from mnistsearch.core.errors import MnistsearchError
 
 
-def main(module: str, device: str) -> None:
+def main(module: str, parent: str, *arguments: str) -> None:
     # A terminal or a scheduler signals the whole group; the parent decides what follows.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def listen() -> None:
-        try:
-            while True:
-                inbox.put(pickle.load(sys.stdin.buffer))
-        finally:
-            os._exit(0)
 
     def send(kind: str, value: Any) -> None:
         output.write(pickle.dumps((kind, value)))
@@ -39,7 +33,7 @@ def main(module: str, device: str) -> None:
 
     def ask(callback: str, *arguments: Any) -> Any:
         send("ask", (callback, arguments))
-        return inbox.get()
+        return pickle.load(sys.stdin.buffer)
 
     def answer(function: str, arguments: tuple[Any, ...], callbacks: list[str]) -> None:
         try:
@@ -51,14 +45,26 @@ def main(module: str, device: str) -> None:
             summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
             send("crash", (summary, traceback.format_exc()))
 
-    threading.Thread(target=listen, daemon=True).start()
-    answer("prepare", (device,), [])
+    threading.Thread(target=_follow, args=[psutil.Process(int(parent))], daemon=True).start()
+    send("pid", os.getpid())
+    answer("prepare", arguments, [])
     while True:
-        answer(*inbox.get())
+        answer(*pickle.load(sys.stdin.buffer))
+
+
+def _follow(parent: psutil.Process) -> None:
+    """A thread that waited on standard input would block the loading of libraries on Windows."""
+    try:
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    finally:
+        os._exit(0)
 
 
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
+    except Exception:
+        traceback.print_exc()
     finally:
         os._exit(1)
