@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import mnistsearch
 from mnistsearch.core.trials import Epoch, Result
+from mnistsearch.search.context import Context
 from mnistsearch.search.proposals import propose
 from mnistsearch.store import Study, queue
 
@@ -22,7 +23,7 @@ def fill(study: Study, trials: int) -> None:
     rng = random.Random(0)
     curve = tuple(Epoch(epoch=number, loss=0.1, accuracy=0.9) for number in range(1, 17))
     for number in range(trials):
-        candidate = propose(study.settings.space, study.task, 0, number, [], shapes=False).candidate
+        candidate = propose(Context(study.settings, study.space, study.task, number)).candidate
         accuracy = 1 - rng.uniform(8, 20) / candidate.architecture.params(study.task)
         result = Result(replace(candidate.recipe, epochs=16), accuracy, 0.1, curve)
         queue.record(study, candidate, result, bytes(50_000))

@@ -20,10 +20,12 @@ from dataclasses import replace
 import click
 
 from mnistsearch import datasets
+from mnistsearch.core.settings import Settings
 from mnistsearch.datasets.dataset import Split
+from mnistsearch.search.context import Context
 from mnistsearch.search.proposals import propose
 from mnistsearch.system.resources import affinity
-from searchspace import MNIST, Architecture, Recipe, Space
+from searchspace import MNIST, Architecture, Recipe
 
 REFERENCE = "conv8 maxpool sep10 sep10 sep10 sep12 gap"
 FAMILIES = (
@@ -44,7 +46,9 @@ SECONDS = 1.0
 
 def sampled(count: int, seed: int) -> list[str]:
     """As a search with no shapes draws them."""
-    draws = (propose(Space(1000), MNIST, seed, n, [], shapes=False) for n in range(count))
+    settings = Settings.of(budget=1000, seed=seed, shapes=False)
+    space = settings.search_space(MNIST)
+    draws = (propose(Context(settings, space, MNIST, number)) for number in range(count))
     return [str(draw.candidate.architecture) for draw in draws if draw]
 
 

@@ -1,116 +1,129 @@
-"""For each family, a chooser's decisions as sketches: the one chosen, then ever smaller ones."""
+"""For each family of networks, how choices become a sketch, and which give way to make it fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from searchspace import layers as spec
-from searchspace.choices import Chooser, choose
+from searchspace.choices import BLOCK_CHOICES, MAX_BLOCKS, Choices
 from searchspace.fitting import Sketch
 from searchspace.notation import read_layer
 from searchspace.shapes import Shape, Task
 
-#: Larger images are averaged down towards this side before the first convolution.
+#: Larger images are averaged down towards this side before the first layer with weights.
 WORKING_SIDE = 48
-#: A leading convolution's width, against the stem's.
+#: The width of a two-layer stem's first convolution, against its second.
 LEAD_WIDTH = 0.5
 
 
 @dataclass(frozen=True)
-class _Block:
-    type: str
-    kernel: int
-    padding: str
-    step: str
-    width: float = 1.0
+class Family:
+    sketch: Callable[[Choices, Task], Sketch]
+    #: The choices to give up first, in order, when a network does not fit.
+    sacrifices: Callable[[Mapping[str, Any], Task], Sequence[str]]
+    #: The narrowest layer that is worth having.
+    narrowest: int
+    choices: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class _Convolutional:
-    #: Whether a narrow convolution comes first, and the stem after it is separable.
-    lead: bool
-    stem: _Block
-    blocks: tuple[_Block, ...]
-    growth: float
-    shared: int
-    head: str
-    hidden: int
-    dropout: float
-    activation: str
-    norm: str
+class _Block:
+    window: spec.Window
+    pool: spec.Layer | None
+    #: Its width against the others', before growth; None if it keeps its input's.
+    share: float | None
+
+    def output(self, shape: Shape) -> Shape:
+        shape = self.window.output(shape)
+        return self.pool.output(shape) if self.pool else shape
 
 
-def conv(chooser: Chooser, task: Task) -> Iterator[Sketch]:
-    stem = _Block(
-        "standard", *(choose(chooser, f"stem_{n}") for n in ("kernel", "padding", "step"))
-    )
-    lead, blocks = choose(chooser, "stem_layers") > 1, []
-    for index in range(1, choose(chooser, "depth") + 1):
-        kind = choose(chooser, f"{index}.type")
-        kernel = 1 if kind == "1x1" else choose(chooser, f"{index}.kernel")
-        padding = "valid" if kind == "1x1" else choose(chooser, f"{index}.padding")
-        width = 1.0 if kind == "depthwise" else choose(chooser, f"{index}.width")
-        blocks.append(_Block(kind, kernel, padding, choose(chooser, f"{index}.step"), width))
-    names = "growth", "shared", "head", "hidden", "dropout", "activation", "norm"
-    plan = _Convolutional(lead, stem, tuple(blocks), *(choose(chooser, name) for name in names))
-    yield _sketch(plan, task)
-    yield _sketch(plan := replace(plan, hidden=0, norm="before"), task)
-    yield _sketch(plan := replace(plan, head="gap"), task)
-    lean = (replace(block, kernel=min(block.kernel, 3)) for block in plan.blocks)
-    plan = replace(plan, lead=False, stem=replace(stem, kernel=3), blocks=tuple(lean))
-    for depth in range(len(blocks), -1, -1):
-        yield _sketch(replace(plan, blocks=plan.blocks[:depth]), task)
-    yield _sketch(replace(plan, stem=_Block("standard", 3, "valid", "stride"), blocks=()), task)
+def conv(choices: Choices, task: Task) -> Sketch:
+    shrink = _side(task.shape) // WORKING_SIDE
+    shape = spec.AvgPool(max(shrink, 1)).output(task.shape)
+    blocks = _stem(choices, shape)
+    stem_layers, depth = len(blocks), choices["depth"]
+    for block in blocks:
+        shape = block.output(shape)
+    for index in range(1, depth + 1):
+        blocks.append(_block(choices, index, shape))
+        shape = blocks[-1].output(shape)
 
-
-def _sketch(plan: _Convolutional, task: Task) -> Sketch:
-    sketch, shape = Sketch(plan.activation, plan.norm), task.shape
-
-    def add(layer: spec.Layer, share: float | None = None, *, tied: bool = False) -> None:
-        nonlocal shape
-        sketch.add(layer, share, tied=tied)
-        shape = layer.output(shape)
-
-    if (shrink := _side(shape) // WORKING_SIDE) > 1:
-        add(spec.AvgPool(shrink))
-    blocks = plan.stem, *plan.blocks
-    if plan.lead:
-        narrow = replace(plan.stem, step="none", width=LEAD_WIDTH)
-        blocks = narrow, replace(plan.stem, type="separable", kernel=3), *plan.blocks
-    layers = []
+    sharing = _sharing([block.window for block in blocks], choices["shared"])
+    choices.force("shared", len(sharing))
+    sketch = _pooled(shrink, choices["activation"], choices["norm"])
     for index, block in enumerate(blocks):
-        # A large image needs a stride as well as its pool, and a small one needs neither.
-        step = "none" if index == plan.lead and _side(shape) < 12 else block.step
-        window = _window(block, step == "stride" or (index == 0 and _side(shape) > 40), shape)
-        shape = window.output(shape)
-        pool = read_layer(step) if step.endswith("pool") and _side(shape) >= 4 else None
-        shape = pool.output(shape) if pool else shape
-        layers.append((window, pool))
-    sharing = _sharing([window for window, _ in layers], plan.shared)
-    for index, (block, (window, pool)) in enumerate(zip(blocks, layers, strict=True)):
-        share = block.width * plan.growth ** (max(index - plan.lead, 0) / max(len(plan.blocks), 1))
+        window, share = block.window, block.share
         if isinstance(window, spec.Separable) and index in sharing:
             window = replace(window, shared=True)
-        depthwise = isinstance(window, spec.Depthwise)
-        sketch.add(window, None if depthwise else share, tied=index + 1 in sharing)
-        if pool:
-            sketch.add(pool)
-    add(read_layer("gap" if _side(shape) < 2 else plan.head))
-    if plan.hidden:
-        add(spec.Dense(1), plan.hidden * plan.growth)
-    if plan.dropout:
-        add(spec.Dropout(plan.dropout))
+        if share and index >= stem_layers:
+            share *= choices["growth"] ** ((index + 1 - stem_layers) / depth)
+        sketch.add(window, share, tied=index + 1 in sharing)
+        if block.pool:
+            sketch.add(block.pool)
+    # On one pixel all heads are the same, and a grid cannot be laid.
+    if _side(shape) < 2 and choices.prefer("head", "gap") == "grid2":
+        choices.force("head", "gap")
+    sketch.add(read_layer(choices["head"]))
+    if choices["hidden"]:
+        sketch.add(spec.Dense(1), choices["hidden"] * choices["growth"])
+    _add_dropout(sketch, choices)
     return sketch
 
 
-def _window(block: _Block, strided: bool, shape: Shape) -> spec.Window:
+def _stem(choices: Choices, shape: Shape) -> list[_Block]:
+    """One convolution, or a narrow one and then a separable one."""
+    first = spec.Conv(1, kernel=choices["stem_kernel"])
+    two = choices["stem_layers"] > 1
+    # A large image needs a stride, even before its pool, and a small one needs neither.
+    large = _side(shape) > 40
+    if large and not two and choices["stem_step"] == "none":
+        large = choices.prefer("stem_step", "stride") == "stride"
+    spans = first.span + 2 * two + 2 * large
+    if _side(shape) <= spans:
+        choices.prefer("stem_padding", "same")
+    if _side(shape) < spans:
+        choices.force("stem_padding", "same")
+    first = replace(first, stride=1 + large, same=choices["stem_padding"] == "same")
+    lead = [_Block(first, None, LEAD_WIDTH)] if two else []
+    if two:
+        shape = first.output(shape)
+    if _side(shape) < 12:
+        choices.prefer("stem_step", "none")
+    window = spec.Separable(1) if two else first
+    return [*lead, _placed(window, 1.0, choices, "stem_", shape)]
+
+
+def _block(choices: Choices, index: int, shape: Shape) -> _Block:
     kinds = {"separable": spec.Separable(1), "depthwise": spec.Depthwise()}
-    window = replace(kinds.get(block.type, spec.Conv(1)), kernel=block.kernel)
-    if strided and _side(shape) >= 4:
+    kind = choices[f"{index}.type"]
+    kernel = 1 if kind == "1x1" else choices[f"{index}.kernel"]
+    share = None if kind == "depthwise" else choices[f"{index}.width"]
+    window = replace(kinds.get(kind, spec.Conv(1)), kernel=kernel)
+    return _placed(window, share, choices, f"{index}.", shape)
+
+
+def _placed(
+    window: spec.Window, share: float | None, choices: Choices, prefix: str, shape: Shape
+) -> _Block:
+    """A convolution with its padding and its step, as far as this input allows them."""
+    side, padding, step = _side(shape), prefix + "padding", prefix + "step"
+    if choices[step] == "stride" and side >= 4:
         window = replace(window, stride=2)
-    elif block.step == "dilate" and block.kernel > 1 and _side(shape) > 2 * block.kernel:
+    elif choices[step] == "dilate" and window.kernel > 1 and side > 2 * window.kernel:
         window = replace(window, dilation=2)
-    cramped = window.kernel > 1 and _side(shape) <= window.span
-    return replace(window, same=block.padding == "same" or cramped)
+    elif not choices[step].endswith("pool"):
+        choices.force(step, "none")
+    if window.kernel > 1:
+        if side <= window.span:
+            choices.prefer(padding, "same")
+        if side < window.span:
+            choices.force(padding, "same")
+        window = replace(window, same=choices[padding] == "same")
+    if choices[step].endswith("pool") and (left := _side(window.output(shape))) < 4:
+        (choices.force if left < 2 else choices.prefer)(step, "none")
+    pool = read_layer(choices[step]) if choices[step].endswith("pool") else None
+    return _Block(window, pool, share)
 
 
 def _sharing(windows: list[spec.Window], most: int) -> range:
@@ -126,54 +139,60 @@ def _sharing(windows: list[spec.Window], most: int) -> range:
     return range(first, len(windows))
 
 
-def mlp(chooser: Chooser, task: Task) -> Iterator[Sketch]:
-    pool, depth = choose(chooser, "mlp_pool"), choose(chooser, "mlp_depth")
-    taper, dropout = choose(chooser, "mlp_taper"), choose(chooser, "dropout")
-    activation, norm = choose(chooser, "activation"), choose(chooser, "norm")
-    side = _side(task.shape)
-    pools = range(min(pool, side), side + 1)
-    # Coarser pixels first, down to a few a side; only then fewer layers.
-    coarse = [size for size in pools if side // size >= 4] or pools[:1]
-    plans = [(size, depth) for size in coarse] + [(size, 0) for size in pools]
-    for size, layers in plans:
-        sketch = _pooled(size, activation, norm if layers else "none")
-        sketch.add(spec.Flatten())
-        for index in range(layers):
-            sketch.add(spec.Dense(1), taper**index)
-            if dropout:
-                sketch.add(spec.Dropout(dropout))
-        yield sketch
+def _conv_sacrifices(values: Mapping[str, Any], task: Task) -> list[str]:
+    kernels = (f"{index}.kernel" for index in range(1, MAX_BLOCKS + 1))
+    return ["hidden", "norm", "head", "stem_layers", "stem_kernel", *kernels, "depth"]
 
 
-def rnn(chooser: Chooser, task: Task) -> Iterator[Sketch]:
-    cell = {"gru": spec.Gru, "lstm": spec.Lstm}[choose(chooser, "rnn_cell")]
-    pixels, dropout = choose(chooser, "rnn_over") == "pixels", choose(chooser, "dropout")
-    side = _side(task.shape)
-    coarsest = max(side // 7, 1)
-    pool = choose(chooser, "rnn_pool") * max(side // WORKING_SIDE, 1) * (1 + pixels)
-    plans = [(cell(1, pixels), min(pool, coarsest)), (cell(1), coarsest), (spec.Gru(1), coarsest)]
-    for layer, size in plans:
-        sketch = _pooled(size, "relu", "before")
-        sketch.add(layer, 1.0)
-        if dropout:
-            sketch.add(spec.Dropout(dropout))
-        yield sketch
+def mlp(choices: Choices, task: Task) -> Sketch:
+    pool, depth = _input_pool(choices, "mlp_pool", 1, task), choices["mlp_depth"]
+    sketch = _pooled(pool, choices["activation"], choices["norm"] if depth else "none")
+    sketch.add(spec.Flatten())
+    for index in range(depth):
+        sketch.add(spec.Dense(1), choices["mlp_taper"] ** index if index else 1.0)
+        _add_dropout(sketch, choices)
+    return sketch
 
 
-def vit(chooser: Chooser, task: Task) -> Iterator[Sketch]:
-    grid, depth = choose(chooser, "vit_grid"), choose(chooser, "vit_depth")
-    heads, expand = choose(chooser, "vit_heads"), choose(chooser, "vit_expand")
-    activation, dropout = choose(chooser, "activation"), choose(chooser, "dropout")
-    side = _side(task.shape)
-    pool = max(side // WORKING_SIDE, 1)
-    plans = [(pool, grid, layers, heads) for layers in range(depth, 0, -1)]
-    for size, across, layers, split in (*plans, (max(side // 12, 1), 4, 1, 1)):
-        sketch = _pooled(size, activation, "before")
-        sketch.add(spec.Patches(1, -(-(max(task.shape[:2]) // size) // across)), 1.0)
-        for layer in range(layers):
-            sketch.add(spec.Encoder(1, split, dropout), expand, tied=layer > 0)
-        sketch.add(spec.ClassToken())
-        yield sketch
+def _mlp_sacrifices(values: Mapping[str, Any], task: Task) -> list[str]:
+    """Coarser pixels first, down to a few a side; only then fewer layers."""
+    fine = _side(task.shape) // values["mlp_pool"] > 5
+    return [*["mlp_pool"] * fine, "norm", "mlp_depth", "mlp_pool"]
+
+
+def rnn(choices: Choices, task: Task) -> Sketch:
+    cell = {"gru": spec.Gru, "lstm": spec.Lstm}[choices["rnn_cell"]]
+    pixels = choices["rnn_over"] == "pixels"
+    least = max(_side(task.shape) // WORKING_SIDE, 1) * (1 + pixels)
+    sketch = _pooled(_input_pool(choices, "rnn_pool", least, task), "relu", "before")
+    sketch.add(cell(1, pixels), 1.0)
+    _add_dropout(sketch, choices)
+    return sketch
+
+
+def vit(choices: Choices, task: Task) -> Sketch:
+    pool = _input_pool(choices, "vit_pool", _side(task.shape) // WORKING_SIDE, task)
+    sketch, side = _pooled(pool, choices["activation"], "before"), max(task.shape[:2]) // pool
+    patch = -(-side // choices["vit_grid"])
+    choices.prefer("vit_grid", -(-side // patch))
+    sketch.add(spec.Patches(1, patch), 1.0)
+    for layer in range(choices["vit_depth"]):
+        encoder = spec.Encoder(1, choices["vit_heads"], choices["dropout"])
+        sketch.add(encoder, choices["vit_expand"], tied=layer > 0)
+    sketch.add(spec.ClassToken())
+    return sketch
+
+
+def _input_pool(choices: Choices, name: str, least: int, task: Task) -> int:
+    """The chosen pool, but no finer than `least` and no larger than the image."""
+    possible = [size for size in choices.allowed(name) if size <= _side(task.shape)] or [1]
+    wanted = max(choices[name], least)
+    return choices.force(name, next((size for size in possible if size >= wanted), possible[-1]))
+
+
+def _add_dropout(sketch: Sketch, choices: Choices) -> None:
+    if choices["dropout"]:
+        sketch.add(spec.Dropout(choices["dropout"]))
 
 
 def _pooled(size: int, activation: str, norm: str) -> Sketch:
@@ -184,10 +203,15 @@ def _side(shape: Shape) -> int:
     return min(shape.height, shape.width)
 
 
-#: Each family's sketches, and the narrowest layer that is worth having in it.
-SKETCHES: dict[str, tuple[Callable[[Chooser, Task], Iterator[Sketch]], int]] = {
-    "conv": (conv, 3),
-    "mlp": (mlp, 8),
-    "rnn": (rnn, 3),
-    "vit": (vit, 4),
+_STEM = ("stem_layers", "stem_kernel", "stem_padding", "stem_step")
+_ENDING = ("growth", "shared", "head", "hidden", "dropout", "activation", "norm")
+_MLP = ("mlp_pool", "mlp_depth", "mlp_taper", "dropout", "activation", "norm")
+_RNN = ("rnn_cell", "rnn_over", "rnn_pool", "dropout")
+_VIT = ("vit_pool", "vit_grid", "vit_depth", "vit_heads", "vit_expand", "dropout", "activation")
+
+FAMILY = {
+    "conv": Family(conv, _conv_sacrifices, 3, (*_STEM, "depth", *BLOCK_CHOICES, *_ENDING)),
+    "mlp": Family(mlp, _mlp_sacrifices, 8, _MLP),
+    "rnn": Family(rnn, lambda *_: ("rnn_pool", "rnn_cell"), 3, _RNN),
+    "vit": Family(vit, lambda *_: ("vit_depth", "vit_heads", "vit_pool"), 4, _VIT),
 }

@@ -24,7 +24,8 @@ PART = re.compile(r"([a-z]+)([0-9]{0,9}(?:\.[0-9]+)?)")
 def way_out(word: str, known: Iterable[str]) -> str:
     """The sentence that ends a complaint about an unknown word."""
     known = list(known)
-    nearest = difflib.get_close_matches(word, known, n=1)
+    swapped = [each for each in known if sorted(each) == sorted(word)]
+    nearest = swapped or difflib.get_close_matches(word, known, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(known)}."
 
 

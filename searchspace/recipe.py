@@ -1,38 +1,32 @@
 """How a network is trained, as plain data."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
 
 from searchspace.architecture import Architecture
+from searchspace.checks import between, checked, shown
 from searchspace.notation import way_out
 from searchspace.shapes import SpaceError
 
-CHOICES = {
-    "optimizer": ("soap", "adamw", "adam"),
-    "schedule": ("linear", "constant", "plateau"),
-    "init": ("lecun", "he", "glorot"),
-}
-RANGES = {
-    "epochs": (1, 100_000),
-    "batch": (2, 8192),
-    "rate": (1e-7, 1e3),
-    "decay": (0, 1),
-    "patience": (1, 100_000),
-    "stop_after": (1, 100_000),
-    "shift": (0, 32),
-    "turn": (0, 180),
-    "zoom": (0, 0.9),
-    "shear": (0, 1),
-    "bend": (0, 32),
-    "plain": (0, 1),
-    "focus": (0, 0.95),
-    "temperature": (0.1, 100),
-    "distill": (0, 1),
+MAX_EPOCHS = 100_000
+#: What each key but `teacher` may hold.
+TYPES: dict[str, Any] = {
+    "optimizer": Literal["soap", "adamw", "adam"],
+    "schedule": Literal["linear", "constant", "plateau"],
+    "init": Literal["lecun", "he", "glorot"],
+    **dict.fromkeys(["epochs", "patience", "stop_after"], between(int, 1, MAX_EPOCHS)),
+    **dict.fromkeys(["steps", "max_steps"], between(int, 1, 10**12)),
+    **dict.fromkeys(["decay", "shear", "plain", "distill"], between(float, 0, 1)),
+    **dict.fromkeys(["shift", "bend"], between(float, 0, 32)),
+    "batch": between(int, 2, 8192),
+    "rate": between(float, 1e-7, 1000),
+    "turn": between(float, 0, 180),
+    "zoom": between(float, 0, 0.9),
+    "focus": between(float, 0, 0.95),
+    "temperature": between(float, 0.1, 100),
 }
 WARPS = ("shift", "turn", "zoom", "shear", "bend")
-WHOLE = ("epochs", "batch", "patience", "stop_after")
 
 
 @dataclass(frozen=True)
@@ -67,11 +61,15 @@ class Recipe:
     bend: float = 0.0
     #: The share of images that are not warped.
     plain: float = 0.0
+    #: The schedule's length in steps, in place of whole epochs.
+    steps: int | None = None
+    #: Stop after this many steps, wherever the schedule is.
+    max_steps: int | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if value is not None or field.default is not None:
+            if value is not field.default:
                 object.__setattr__(self, field.name, _checked(field.name, value))
 
     @classmethod
@@ -79,11 +77,11 @@ class Recipe:
         known = [field.name for field in fields(cls)]
         for key in values:
             if key not in known:
-                raise SpaceError(f"a recipe has no key {key!r}. {way_out(key, known)}")
+                raise SpaceError(f"a recipe has no key {shown(key)}. {way_out(str(key), known)}")
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def augments(self) -> bool:
@@ -102,17 +100,8 @@ class Recipe:
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name == "teacher":
-        return str(Architecture.parse(str(value)))
-    if name in CHOICES:
-        word = str(value).lower()
-        if word not in CHOICES[name]:
-            raise SpaceError(f"there is no {name} {value!r}. {way_out(word, CHOICES[name])}")
-        return word
-    low, high = RANGES[name]
-    number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not (number and low <= value <= high) or (name in WHOLE and value != math.floor(value)):
-        kind = "a whole number" if name in WHOLE else "a number"
-        kind += ", without quotes," * isinstance(value, str)
-        raise SpaceError(f"{name} cannot be {value!r}. Give {kind} from {low:g} to {high:g}.")
-    return int(value) if name in WHOLE else float(value)
+    if name != "teacher":
+        return checked(name, value, TYPES[name])
+    if not isinstance(value, str | Architecture):
+        raise SpaceError(f"teacher cannot be {shown(value)}. Give an architecture, in quotes.")
+    return str(Architecture.parse(str(value)))

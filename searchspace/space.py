@@ -1,18 +1,32 @@
-"""The limits within which architectures are sampled, and sampling within them."""
+"""The space that a study searches: its limits, its choices, and the networks that they give."""
 
-import functools
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from searchspace.architecture import FAMILIES, Architecture
-from searchspace.choices import Chooser, prior
-from searchspace.families import SKETCHES
-from searchspace.memory import ram
+from searchspace.choices import (
+    RECIPE_CHOICES,
+    Chooser,
+    Ranges,
+    default_ranges,
+    kind_of,
+    likeliest,
+)
+from searchspace.costs import COSTS
+from searchspace.families import FAMILY
 from searchspace.notation import way_out
+from searchspace.repair import Fitter, measure
 from searchspace.shapes import SpaceError, Task
 
 MAX_BUDGET = 20_000_000
+
+
+class Sample(NamedTuple):
+    architecture: Architecture
+    #: The choices that this network has: what was asked for, less what gave way to the limits.
+    choices: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -21,8 +35,13 @@ class Space:
     families: tuple[str, ...] = FAMILIES[:1]
     #: Sizes are aimed at from here up. None stands for the smallest network that exists.
     min_params: int | None = None
-    max_macs: int | None = None
-    max_ram: int | None = None
+    #: The most of each of `COSTS` that has a limit.
+    limits: Mapping[str, int] = field(default_factory=dict)
+    #: A choice that is left out has its default values.
+    ranges: Ranges = field(default_factory=dict)
+    _fitters: dict[tuple[str, Task], Fitter] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     def __post_init__(self) -> None:
         for family in self.families:
@@ -35,57 +54,99 @@ class Space:
         if (self.min_params or 0) > self.budget:
             raise SpaceError(f"min_params is above the budget of {self.budget:,}. Lower it.")
 
+    def choices(self, task: Task) -> dict[str, tuple[Any, ...]]:
+        """The values of every choice that these families and their recipes make."""
+        names = [name for family in self.families for name in FAMILY[family].choices]
+        order = list(dict.fromkeys([*names, *RECIPE_CHOICES]))
+        ranges = default_ranges(task) | dict(self.ranges)
+        used = sorted((order.index(kind_of(n)), "." in n, n) for n in ranges if kind_of(n) in order)
+        several = {"family": self.families} if len(self.families) > 1 else {}
+        return several | {name: ranges[name] for *_, name in used}
+
     def check(self, task: Task) -> None:
         """Raise SpaceError, naming the smallest limit that works, if a family has no network."""
         for family in self.families:
-            least = smallest(family, task)
+            fitter = self._fitter(family, task)
             kind = "network" if self.families == FAMILIES[:1] else f"{family} network"
-            if self.max_ram is not None and ram(least, task) is None:
+            if outside := fitter.sketch(fitter.anchor)[1].outside():
                 raise SpaceError(
-                    f"--max-ram bounds the C form, which the {family} family lacks. "
-                    "Drop one of them."
+                    f"no {kind} for {task.shape} images has these values of {outside[0]} together "
+                    "with the other choices. Allow more values in [space]."
                 )
-            for limit, cost, unit, option in (
-                (self.budget, least.params(task), "parameters", "--budget"),
-                (self.max_macs, least.macs(task), "multiply-adds", "--max-macs"),
-                (self.max_ram, ram(least, task) or 0, "bytes of RAM", "--max-ram"),
-            ):
-                if limit is not None and cost > limit:
+            least = fitter.smallest
+            for name in self.limits:
+                if COSTS[name].measure(least, task) is None:
+                    raise SpaceError(
+                        f"--max-{name} bounds a cost that the {family} family lacks. "
+                        "Drop one of them."
+                    )
+            if self.admits(least, task):
+                continue
+            defaults = default_ranges(task)
+            narrow = any(
+                values != defaults.get(name, values) for name, values in self.ranges.items()
+            )
+            widen = ", or allow more values in [space]" * narrow
+            for name, limit in fitter.limits.items():
+                alone = Fitter(family, task, fitter.ranges, {name: limit})
+                if (cost := measure(name, alone.smallest, task)) > limit:
+                    unit = COSTS[name].unit if name in COSTS else "parameters"
+                    option = f"--max-{name}" if name in COSTS else "--budget"
                     raise SpaceError(
                         f"no {kind} fits in {limit:,} {unit}: the smallest for "
-                        f"{task.classes} classes has {cost:,}. Raise {option}."
+                        f"{task.classes} classes has {cost:,}. Raise {option}{widen}."
                     )
+            raise SpaceError(f"no {kind} meets all these limits at once. Raise one{widen}.")
 
-    def allows(self, architecture: Architecture, task: Task, size: int | None = None) -> bool:
-        """Whether it is within the limits, and has at most `size` parameters."""
-        steps = architecture.walk(task)
-        return (
-            sum(step.params for step in steps) <= min(size or self.budget, self.budget)
-            and (self.max_macs is None or sum(step.macs for step in steps) <= self.max_macs)
-            and (self.max_ram is None or (ram(architecture, task) or 0) <= self.max_ram)
-        )
+    def excess(self, architecture: Architecture, task: Task) -> dict[str, float]:
+        """By how much the network exceeds each limit. It is within one at zero or below."""
+        limits = {"params": self.budget, **self.limits}
+        return {name: measure(name, architecture, task) - limit for name, limit in limits.items()}
+
+    def admits(self, architecture: Architecture, task: Task) -> bool:
+        return max(self.excess(architecture, task).values()) <= 0
+
+    def smallest(self, family: str, task: Task) -> Architecture:
+        """The family's network of fewest parameters, among those within the limits."""
+        return self._fitter(family, task).smallest
 
     def size_at(self, position: float, family: str, task: Task) -> int:
         """The size this far, from 0 to 1, along a log scale that ends at the budget."""
-        low = max(smallest(family, task).params(task), self.min_params or 0)
+        low = self._lowest(family, task)
         return round(low * (self.budget / low) ** position)
 
-    def sample(self, chooser: Chooser, task: Task) -> Architecture:
-        """An architecture within the limits by construction; `chooser` may be an Optuna trial."""
-        self.check(task)
-        family = self.families[0]
+    def sample(self, chooser: Chooser, task: Task, *, max_macs: float = math.inf) -> Sample:
+        """A network within the limits by construction; `chooser` may be an Optuna trial.
+
+        `max_macs` is one more limit, kept as far as the family's smallest network allows.
+        """
+        family, chosen = self.families[0], {}
         if len(self.families) > 1:
-            family = chooser.suggest_categorical("family", self.families)
-        size = self.size_at(chooser.suggest_float("size", 0.0, 1.0), family, task)
-        sketches, floor = SKETCHES[family]
+            family = chosen["family"] = chooser.suggest_categorical("family", self.families)
+        fitter = self._fitter(family, task)
+        size = self.size_at(_clipped(chooser.suggest_float("size", 0.0, 1.0)), family, task)
+        limits = {**fitter.limits, "params": size}
+        if max_macs < limits.get("macs", math.inf):
+            limits["macs"] = max(max_macs, fitter.smallest.macs(task))
+        architecture, used = fitter.fit(chooser, limits)
+        low = self._lowest(family, task)
+        span, above = math.log(self.budget / low), math.log(architecture.params(task) / low)
+        position = _clipped(above / span) if span else 1.0
+        return Sample(architecture, chosen | {"size": position} | used)
 
-        def fits(architecture: Architecture) -> bool:
-            return self.allows(architecture, task, size)
+    def _lowest(self, family: str, task: Task) -> int:
+        return max(self.smallest(family, task).params(task), self.min_params or 0)
 
-        for sketch in sketches(chooser, task):
-            if fits(sketch.narrowest(floor)):
-                return sketch.fitted(fits, floor)
-        return sketch.fitted(fits, 1) if fits(sketch.narrowest(1)) else smallest(family, task)
+    def _fitter(self, family: str, task: Task) -> Fitter:
+        if (family, task) not in self._fitters:
+            ranges = default_ranges(task) | dict(self.ranges)
+            limits = {"params": self.budget, **self.limits}
+            self._fitters[family, task] = Fitter(family, task, ranges, limits)
+        return self._fitters[family, task]
+
+
+def _clipped(position: float) -> float:
+    return min(max(position, 0.0), 1.0)
 
 
 class Given:
@@ -95,15 +156,8 @@ class Given:
         self.values = values
 
     def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
-        return (
-            self.values[name] if name in self.values else max(choices, key=prior(name).__getitem__)
-        )
+        given = self.values.get(name)
+        return given if given in choices else likeliest(name, choices)
 
     def suggest_float(self, name: str, low: float, high: float) -> float:
         return float(self.values.get(name, high))
-
-
-@functools.cache
-def smallest(family: str, task: Task) -> Architecture:
-    *_, sketch = SKETCHES[family][0](Given({"activation": "relu"}), task)
-    return sketch.narrowest(1)

@@ -84,7 +84,8 @@ def _choices(
     if not trials:
         kind = f"{family} " if family else ""
         raise InputError(
-            f"study {study.name!r} has no complete {kind}trial. See `mnistsearch study show`."
+            f"study {study.name!r} has no complete {kind}trial within its limits. "
+            "See `mnistsearch study show`."
         )
     smallest = min(each.params for each in trials)
     if max_params is not None and max_params < smallest:

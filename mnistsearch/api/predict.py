@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mnistsearch import datasets, training
-from mnistsearch.core.errors import InputError, MnistsearchError
+from mnistsearch.core.errors import DamagedModel, InputError, MnistsearchError
 from mnistsearch.export import folder
 from mnistsearch.export.litert import Runner
 from mnistsearch.export.network import Array
@@ -86,12 +86,11 @@ def _opened(path: Path, data: bytes) -> tuple[Task, Callable[[Array], Array]]:
         (classes,) = model.output_shape[1:]
         task = Task(Shape(*model.input_shape[1:]), classes)
         return task, lambda images: training.logits(model, images)
-    except MnistsearchError:
-        raise
     except Exception as error:  # the loaders raise errors of many kinds
+        if isinstance(error, MnistsearchError) and not isinstance(error, DamagedModel):
+            raise
         raise InputError(
-            f"{path} is damaged, or is not an image classifier ({type(error).__name__}). "
-            "Export the model again."
+            f"{path} is damaged, or is not an image classifier. Export the model again."
         ) from error
 
 

@@ -11,13 +11,14 @@ from mnistsearch.api.search import Watcher, serve
 from mnistsearch.api.studies import get_study
 from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.core.fronts import best_within
-from mnistsearch.core.lengths import eased
+from mnistsearch.core.lengths import changed, eased
 from mnistsearch.core.settings import MAX_SEEDS, check_size, whole
 from mnistsearch.core.trials import Candidate, Trial
 from mnistsearch.store import StoreUnavailable, Study
+from mnistsearch.system.signals import interrupted_once
 from mnistsearch.workers.processes import Pool
 from searchspace import Architecture, Recipe
-from searchspace.recipe import RANGES
+from searchspace.recipe import MAX_EPOCHS
 
 POLL = 0.5
 
@@ -62,7 +63,8 @@ def refine(
     wanted = [candidate for group in groups for candidate in group]
     before = _latest(study)
     study.enqueue(c for c in wanted if c not in before or before[c].state == "pruned")
-    _wait(study, wanted, workers, device, watch)
+    with interrupted_once():
+        _wait(study, wanted, workers, device, watch)
 
     latest = _latest(study)
     if not any(latest[candidate].result for candidate in wanted):
@@ -80,7 +82,7 @@ def _chosen(
     study: Study, numbers: list[int], sizes: list[int], family: str | None, whole_front: bool
 ) -> list[Trial]:
     fronts = [front for name, front in study.fronts().items() if family in (None, name)]
-    if not fronts:
+    if not fronts and (sizes or not numbers):
         kind = f"{family} trial" if family else "trial"
         raise InputError(f"study {study.name!r} has no complete {kind} to refine. Search first.")
     chosen = [study.trial(number) for number in numbers]
@@ -101,12 +103,12 @@ def _chosen(
 def _lengthened(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]) -> Recipe:
     assert trial.result
     own, before = trial.result.recipe, trial.result.recipe.epochs or 1
-    epochs = int(min(max(1, round(before * longer)), RANGES["epochs"][1]))
+    epochs = int(min(max(1, round(before * longer)), MAX_EPOCHS))
     epochs = Recipe.from_dict({"epochs": epochs, **changes}).epochs or epochs
     if own.turn < (full := trial.candidate.recipe).turn:
         # The search eased the augmentation for so short a run.
         own = replace(eased(full, epochs, study.summary["counts"]["train"]), rate=own.rate)
-    recipe = Recipe.from_dict({**own.to_dict(), "epochs": epochs, **changes})
+    recipe = changed(own, {"epochs": epochs, **changes})
     if recipe.teacher:
         check_size(Architecture.parse(recipe.teacher), study.task)
     return recipe

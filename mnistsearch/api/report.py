@@ -66,7 +66,8 @@ def _fetch(
     while True:
         if not (fronts := study.fronts()):
             raise InputError(
-                f"study {study.name!r} has no complete trial yet. See `mnistsearch study show`."
+                f"study {study.name!r} has no complete trial yet within its limits. "
+                "See `mnistsearch study show`."
             )
         chosen = [study.trial(number) for number in numbers] or highlights(fronts)
         try:

@@ -1,13 +1,26 @@
 """Create studies, find them, and read their fronts."""
 
+import math
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mnistsearch.api.study_file import read_settings
+from mnistsearch.core.errors import InputError
 from mnistsearch.core.fronts import pareto
-from mnistsearch.core.settings import Settings
-from mnistsearch.core.trials import Trial
+from mnistsearch.core.lengths import DEFAULT_EPOCHS, changed, epochs_for
+from mnistsearch.core.settings import MAX_SEED, Settings, check_size, whole
+from mnistsearch.core.trials import Candidate, Trial
 from mnistsearch.store import Store, Study
+from searchspace import COSTS, Architecture, Recipe
+from searchspace.repair import measure
+
+if TYPE_CHECKING:
+    from mnistsearch.datasets import Dataset
+
+#: How many unfinished experiments are named.
+NAMED = 20
 
 
 def create_study(
@@ -17,12 +30,69 @@ def create_study(
 
     The options are a study file's keys, and override the file's.
     """
+    settings = file if isinstance(file, Settings) else read_settings(file, **options)
+    dataset = checked_images(settings)
+    return Store(storage).create(settings, dataset)
+
+
+def checked_images(settings: Settings) -> "Dataset":
+    """The data set that the settings name, once it is sure that they suit each other."""
     from mnistsearch.datasets import load
 
-    settings = file if isinstance(file, Settings) else read_settings(file, **options)
     dataset = load(settings.dataset, image_size=settings.image_size, grey=settings.grey)
     settings.check(dataset.task)
-    return Store(storage).create(settings, dataset)
+    return dataset
+
+
+def enqueue(
+    study: Study | str | None = None,
+    *,
+    architecture: str | Architecture,
+    recipe: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    storage: str | None = None,
+) -> int:
+    """Queue a network of your own in a study, and return its trial's number.
+
+    It must be within the study's limits. The keys of `recipe` replace those of the study's.
+    """
+    study = get_study(study, storage=storage)
+    settings, network = study.settings, Architecture.parse(str(architecture))
+    own = changed(Recipe.from_dict(settings.recipe), recipe or {})
+    if settings.max_epochs and not (own.epochs or own.steps):
+        usual = epochs_for(study.summary["counts"]["train"], DEFAULT_EPOCHS)
+        own = changed(own, {"epochs": min(usual, settings.max_epochs)})
+    for each in network, Architecture.parse(own.teacher) if own.teacher else network:
+        check_size(each, study.task)
+    for name, limit in {"params": settings.budget, **settings.limits}.items():
+        if limit and (cost := measure(name, network, study.task)) > limit:
+            unit = COSTS[name].unit if name in COSTS else "parameters"
+            has = f"{cost:,} {unit}" if cost < math.inf else f"no figure for its {unit}"
+            raise InputError(
+                f"{network} has {has}, and study {study.name!r} allows {limit:,}. "
+                "Make it smaller, or run it with `mnistsearch train`."
+            )
+    seed = settings.seed if seed is None else whole("seed", seed, 0, MAX_SEED)
+    return study.enqueue([Candidate(network, own, seed, "enqueued")])[0]
+
+
+def unfinished_experiments(study: Study) -> str | None:
+    """A sentence that names the experiments with runs still waiting, if there are any."""
+    waiting = Counter(
+        t.candidate.label for t in study.waiting() if t.candidate.origin == "experiment"
+    )
+    names = [
+        f"{each.name} ({waiting[each.name]} of {len(each.seeds)} seeds)"
+        for each in study.settings.experiments
+        if waiting[each.name]
+    ]
+    if not names:
+        return None
+    more = f" and {len(names) - NAMED:,} more" * (len(names) > NAMED)
+    return (
+        f"The time ran out before these experiments were run, or run in full: "
+        f"{', '.join(names[:NAMED])}{more}. Resume with more --minutes to run them."
+    )
 
 
 def get_study(study: Study | str | None = None, *, storage: str | None = None) -> Study:
@@ -67,8 +137,7 @@ def _record(trial: Trial) -> dict[str, Any]:
     return {
         "trial": trial.number,
         "params": trial.params,
-        "macs": trial.macs,
-        "ram": trial.ram,
+        **trial.costs,
         "val_accuracy": trial.result.val_accuracy,
         "val_loss": trial.result.val_loss,
         "family": candidate.architecture.family,

@@ -34,6 +34,10 @@ def _read(file: Path) -> dict[str, Any]:
         raise InputError("this is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"this is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InputError("its lists or tables are nested too deeply. Flatten them.") from None
+    except ValueError:
+        raise InputError("a number in it has thousands of digits. Shorten it.") from None
     for key, source in values.items():
         is_path = key.strip().lower() == "dataset" and isinstance(source, str)
         if is_path and source not in NAMES and (file.parent / source).exists():

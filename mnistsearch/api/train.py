@@ -1,12 +1,13 @@
 """Train one network in this process, with no study."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnistsearch import training
 from mnistsearch.core.errors import InputError, MnistsearchError
+from mnistsearch.core.lengths import changed
 from mnistsearch.core.settings import MAX_SEED, check_size, whole
 from mnistsearch.core.trials import Epoch
 from mnistsearch.datasets import Dataset, load
@@ -49,20 +50,20 @@ def train(
     if out is not None:
         _check_target(Path(out), force)
     changes = {key: value for key, value in recipe.items() if value is not None}
-    teacher, own_seed, own_recipe = None, 0, {}
+    teacher, own_seed, own_recipe = None, 0, Recipe()
     if trial is not None:
         from mnistsearch.api.studies import get_study
-        from mnistsearch.store import queue
+        from mnistsearch.store import teachers
 
         study = get_study(study, storage=storage)
         repeated = study.trial(trial)
         architecture, own_seed = repeated.candidate.architecture, repeated.candidate.seed
-        own_recipe = (repeated.result or repeated.candidate).recipe.to_dict()
+        own_recipe = (repeated.result or repeated.candidate).recipe
         if dataset is None:
             dataset = study.dataset()
-            if name := _recipe(own_recipe, changes).teacher:
-                teacher = queue.teacher(study, name)
-    network, how = Architecture.parse(str(architecture)), _recipe(own_recipe, changes)
+            if name := changed(own_recipe, changes).teacher:
+                teacher = teachers.get(study, name)
+    network, how = Architecture.parse(str(architecture)), changed(own_recipe, changes)
     seed = own_seed if seed is None else whole("seed", seed, 0, MAX_SEED)
     if not isinstance(dataset, Dataset):
         dataset = load("mnist" if dataset is None else dataset, image_size=image_size, grey=grey)
@@ -77,10 +78,6 @@ def train(
     if out is not None:
         write_atomically({Path(out): training.save(trained.model)})
     return trained
-
-
-def _recipe(own: Mapping[str, Any], changes: Mapping[str, Any]) -> Recipe:
-    return Recipe.from_dict({**own, **changes})
 
 
 def _start(device: str) -> str:

@@ -26,8 +26,10 @@ COMMANDS = (
     "study",
     "worker",
 )
-#: A URL that holds a password, before its host or in its query.
-SECRET = re.compile(r"[\w+]+:/+(?:[^\s:]*:\S*@|\S*password=)\S*", re.IGNORECASE)
+#: A URL that holds a password, before its host or in its query; but not the form that errors show.
+SECRET = re.compile(
+    r"[\w+]+:/+(?!/?USER:PASSWORD@HOST/)(?:[^\s:]*:\S*@|\S*password=)\S*", re.IGNORECASE
+)
 
 
 class Commands(click.Group):

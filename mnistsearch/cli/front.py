@@ -29,4 +29,5 @@ def command(name: str | None, storage: str | None, form: str, **filters: Any) ->
             f"and reaches {best:.2%}."
         )
     else:
-        output.say(f"No trial has completed. See `{tables.typed(study, storage, 'study show')}`.")
+        show = tables.typed(study, storage, "study show")
+        output.say(f"No trial within the limits has completed. See `{show}`.")

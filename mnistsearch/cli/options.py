@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
 from mnistsearch.cli.output import say
-from searchspace import FAMILIES
-from searchspace.recipe import CHOICES
+from searchspace import COSTS, FAMILIES
+from searchspace.recipe import TYPES
 
 if TYPE_CHECKING:
     from mnistsearch.store import Study
@@ -88,7 +88,7 @@ dataset = together(
 )
 limits = together(
     click.option("--trials", type=int, metavar="N", help="How many candidates to try."),
-    click.option("--minutes", type=float, metavar="M", help="How long to train for, in all."),
+    click.option("--minutes", type=float, metavar="M", help="How long the search takes, in all."),
 )
 scoring = together(
     click.option(
@@ -126,11 +126,17 @@ settings = together(
         help="A family to search; repeat it to compare several. [default: conv]",
     ),
     click.option("--min-params", type=int, metavar="N", help="The smallest size to sample."),
-    click.option("--max-macs", type=int, metavar="N", help="The most multiply-adds an image."),
-    click.option("--max-ram", type=int, metavar="BYTES", help="The most RAM for the C form."),
+    *(
+        click.option(
+            f"--max-{key}", type=int, metavar="N", help=f"The most {cost.unit} for an image."
+        )
+        for key, cost in COSTS.items()
+    ),
     click.option("--max-epochs", type=int, metavar="E", help="The longest run a candidate earns."),
     click.option(
-        "--sampler", metavar="tpe|random", help="How to choose candidates. [default: tpe]"
+        "--sampler",
+        metavar="evolution|tpe|nsga2|random",
+        help="How to choose candidates. [default: evolution]",
     ),
     click.option(
         "--shapes/--no-shapes", default=None, help="Start from known good shapes. [default: on]"
@@ -142,14 +148,16 @@ settings = together(
 
 _RECIPE: dict[str, tuple[Any, str]] = {
     "epochs": (int, "Passes over the training images."),
+    "steps": (int, "The schedule's length in steps, in place of whole epochs."),
+    "max_steps": (int, "Stop after this many steps, wherever the schedule is."),
     "batch": (int, "Images a step."),
-    "optimizer": (str, "|".join(CHOICES["optimizer"])),
+    "optimizer": (str, "|".join(get_args(TYPES["optimizer"]))),
     "rate": (float, "The peak learning rate."),
     "decay": (float, "Weight decay."),
-    "schedule": (str, "|".join(CHOICES["schedule"])),
+    "schedule": (str, "|".join(get_args(TYPES["schedule"]))),
     "patience": (int, "Idle epochs before the plateau schedule halves the rate."),
     "stop_after": (int, "Stop after this many idle epochs."),
-    "init": (str, "|".join(CHOICES["init"])),
+    "init": (str, "|".join(get_args(TYPES["init"]))),
     "shift": (float, "The largest random shift, in pixels."),
     "turn": (float, "The largest random turn, in degrees."),
     "zoom": (float, "The largest random zoom, as a fraction."),

@@ -61,6 +61,8 @@ def _conclude(study: Study, storage: str | None, form: str) -> None:
     if status.exhausted:
         output.say("Every candidate that fits has been tried.")
     tables.print_front(study, points, form)
+    if status.trials["complete"] and not points:
+        output.say("No complete trial is within the study's limits, so the front is empty.")
     steps = []
     if study.settings.experiments:
         steps.append(("study experiments", "", "compare the experiments"))
@@ -70,6 +72,8 @@ def _conclude(study: Study, storage: str | None, form: str) -> None:
         steps.append(("report", "--out report.html", "all of it on one page"))
     if status.state == "stopped":
         steps.append(("search --resume", "", "go on"))
+    elif status.trials["waiting"] and not study.settings.budget:
+        steps.append(("search --resume", "--minutes 10", "run the rest"))
     elif study.settings.budget and not status.exhausted:
         steps.append(("search --resume", "--minutes 10", "search further"))
     rows = [("", tables.typed(study, storage, name, rest), f"# {why}") for name, rest, why in steps]

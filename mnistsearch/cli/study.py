@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mnistsearch.cli import options, output, tables
+from mnistsearch.core.errors import InputError
+from searchspace import COSTS
 
 if TYPE_CHECKING:
     from mnistsearch.store import Study
@@ -82,7 +84,9 @@ def show(name: str | None, storage: str | None, form: str) -> None:
         output.print_json(record)
         return
     best, summary = record["best"], study.summary
-    bounds = {"parameters": settings.budget, "macs": settings.max_macs, "bytes": settings.max_ram}
+    bounds = {"parameters": settings.budget} | {
+        COSTS[c].unit: n for c, n in settings.limits.items()
+    }
     output.print_fields(
         {
             "study": study.name,
@@ -91,6 +95,7 @@ def show(name: str | None, storage: str | None, form: str) -> None:
             "data": f"{summary['name']}, {study.task.shape}, {study.task.classes} classes",
             "budget": ", ".join(f"{n:,} {unit}" for unit, n in bounds.items() if n) or None,
             "families": ", ".join(settings.families) if settings.budget else None,
+            "sampler": settings.sampler if settings.budget else None,
             "experiments": len(settings.experiments) or None,
             "seed": settings.seed,
             "progress": tables.progress(status),
@@ -102,7 +107,44 @@ def show(name: str | None, storage: str | None, form: str) -> None:
         }
         | {f"trial {t.number}": f"{t.state}: {t.reason}" for t in study.troubles(REASONS)}
     )
+    if space := record["space"]:
+        click.echo()
+        rows = ((name, ", ".join(map(str, values))) for name, values in space.items())
+        output.print_table(["space", "values"], rows)
+    _warn_if_unfinished(study)
     _warn_if_unserved(study)
+
+
+@command.command()
+@options.name
+@click.option(
+    "--architecture", required=True, metavar="A", help="Such as 'conv8 maxpool sep10 gap'."
+)
+@click.option("--seed", type=int, metavar="S", help="[default: the study's]")
+@options.recipe
+@options.storage
+@options.output_format()
+def enqueue(
+    name: str | None,
+    architecture: str,
+    seed: int | None,
+    storage: str | None,
+    form: str,
+    **recipe: Any,
+) -> None:
+    """Queue a network of your own in a study, ahead of the sampled ones."""
+    from mnistsearch.api.studies import enqueue
+
+    study = options.open_study(name, storage)
+    given = {key: value for key, value in recipe.items() if value is not None}
+    number = enqueue(study, architecture=architecture, recipe=given, seed=seed)
+    params, status = study.trial(number).params, study.status()
+    if form == "json":
+        output.print_json({"study": study.name, "trial": number, "params": params})
+    else:
+        click.echo(f"Queued trial {number} in {study.name}, with {params:,} parameters.")
+    if status.state == "stopped" or not status.workers:
+        output.say(f"To train it here: {tables.typed(study, storage, 'search --resume')}")
 
 
 @command.command()
@@ -135,17 +177,25 @@ def resume(
 
 @command.command()
 @options.name
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask. It needs the NAME.")
 @options.storage
 def delete(name: str | None, yes: bool, storage: str | None) -> None:
     """Delete a study with its trials and models."""
-    study = options.open_study(name, storage)
+    from mnistsearch.store import Store, StoreError
+
+    if yes and name is None:
+        raise InputError(
+            "--yes needs the name of the study to delete. See `mnistsearch study list`."
+        )
+    store = Store(storage, create=False)
+    row, held = store.find(name), "trials"
     if not yes:
-        trials = study.status().trials["complete"]
-        question = f"Delete {study.name}, with its {trials:,} complete trials and their models?"
+        with contextlib.suppress(StoreError):  # a damaged study can be deleted too
+            held = f"{store.study(row.study_name).status().trials['complete']:,} complete trials"
+        question = f"Delete {output.plain(row.study_name)}, with its {held} and their models?"
         click.confirm(question, abort=True, err=True)
-    study.delete()
-    click.echo(f"Deleted {study.name}.")
+    store.delete(row.uuid)
+    click.echo(output.plain(f"Deleted {row.study_name}."))
 
 
 @command.command("experiments")
@@ -156,13 +206,13 @@ def delete(name: str | None, yes: bool, storage: str | None) -> None:
 def experiments_(name: str | None, storage: str | None, form: str, **scoring: bool) -> None:
     """Tabulate each experiment's accuracy over its seeds."""
     from mnistsearch.api.experiments import experiments
-    from mnistsearch.core.errors import InputError
 
     study = options.open_study(name, storage)
     if not study.settings.experiments:
         raise InputError(f"study {study.name!r} has no experiments. List them in a study file.")
     records = experiments(study, test=scoring["test"], ensemble=scoring["ensemble"])
     tables.print_repeats("experiment", "name", records, form)
+    _warn_if_unfinished(study)
 
 
 def _record(study: Study) -> dict[str, Any]:
@@ -177,6 +227,7 @@ def _record(study: Study) -> dict[str, Any]:
         "created": study.created.astimezone().isoformat(timespec="seconds"),
         "store": str(study.store),
         "settings": study.settings.to_dict(),
+        "space": study.space and study.space.ranges,
         "dataset": study.summary,
     }
 
@@ -187,6 +238,17 @@ def _dashboard(study: Study) -> str:
     if study.store.location.compose and DASHBOARD_FILE.exists():
         return DASHBOARD_FILE.read_text(encoding="utf-8").strip()
     return "http://127.0.0.1:8080"
+
+
+def _warn_if_unfinished(study: Study) -> None:
+    from mnistsearch.api.studies import unfinished_experiments
+
+    if (
+        study.settings.experiments
+        and study.status().state == "finished"
+        and (which := unfinished_experiments(study))
+    ):
+        output.say(which)
 
 
 def _warn_if_unserved(study: Study) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mnistsearch.cli import output
 from mnistsearch.cli.output import count, percent
 from mnistsearch.core.metrics import FEW_IMAGES, accuracy_interval
-from searchspace import Recipe
+from searchspace import COSTS, Recipe
 
 if TYPE_CHECKING:
     from mnistsearch.store import Status, Study
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Record = Mapping[str, Any]
 
 CSV_COLUMNS = (
-    *("trial", "params", "macs", "ram", "val_accuracy", "val_loss"),
+    *("trial", "params", *COSTS, "val_accuracy", "val_loss"),
     *("family", "overall", "architecture", "recipe", "seed", "origin", "parent"),
 )
 
@@ -28,9 +28,8 @@ def front_lines(study: Study, points: Sequence[Record]) -> list[str]:
         "params": [count(p["params"]) for p in points],
         "accuracy": [percent(p["val_accuracy"]) for p in points],
         "95% interval": [_interval(study, p["val_accuracy"]) for p in points],
-        "macs": [count(p["macs"]) for p in points],
-        "ram": [count(p["ram"]) for p in points],
-        "epochs": [count(p["recipe"]["epochs"]) for p in points],
+        **{name: [count(p[name]) for p in points] for name in COSTS},
+        "epochs": [_epochs(study, p["recipe"]) for p in points],
         "family": [p["family"] + " *" * p["overall"] for p in points],
         "architecture": [p["architecture"] for p in points],
     }
@@ -108,6 +107,14 @@ def describe_data(study: Study) -> None:
     from mnistsearch.datasets import describe
 
     output.say("\n".join(describe(study.summary)))
+
+
+def _epochs(study: Study, recipe: Record) -> str:
+    """A run that was cut to fit the time can end within an epoch."""
+    if not (steps := recipe["max_steps"] or recipe["steps"]):
+        return count(recipe["epochs"])
+    epochs = steps / max(study.summary["counts"]["train"] // recipe["batch"], 1)
+    return f"{epochs:,.{2 if epochs < 1 else 1 if epochs < 10 else 0}f}"
 
 
 def _mixed(points: Sequence[Record]) -> bool:

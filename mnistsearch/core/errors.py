@@ -11,3 +11,11 @@ class InputError(MnistsearchError):
 
 class CandidateError(MnistsearchError):
     """One network diverged or ran out of memory. It costs its trial, and the search goes on."""
+
+
+class DamagedModel(MnistsearchError):
+    """A model's bytes are not those that were saved."""
+
+
+class OutOfTime(MnistsearchError):
+    """Not even a short run fits before the deadline. Its argument is the seconds that one needs."""

@@ -1,7 +1,9 @@
 """How long and how fast to train, where a recipe leaves that open."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from mnistsearch.core.trials import Result
 from searchspace import Recipe
@@ -48,3 +50,9 @@ def resolved(recipe: Recipe, params: int, images: int) -> Recipe:
         epochs=recipe.epochs or epochs_for(images, DEFAULT_EPOCHS),
         rate=recipe.rate or usual_rate(recipe.optimizer, params),
     )
+
+
+def changed(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
+    """The recipe with some keys replaced. A new length replaces every key of the old one."""
+    cleared = {"steps": None, "max_steps": None} if changes.keys() & {"epochs", "steps"} else {}
+    return Recipe.from_dict({**recipe.to_dict(), **cleared, **changes})

@@ -1,32 +1,44 @@
-"""What a study searches for, and the TOML file that says so."""
+"""What a study searches for: the keys of a study file, checked."""
 
-import math
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.trials import Candidate
-from searchspace import FAMILIES, Architecture, Recipe, Space, SpaceError, Task, way_out
+from searchspace import COSTS, FAMILIES, Architecture, Recipe, Space, SpaceError, Task, checks
+from searchspace.checks import between, shown
+from searchspace.choices import PRIORS, check_name, default_ranges, narrowed
+from searchspace.notation import way_out
+from searchspace.recipe import MAX_EPOCHS, WARPS
+from searchspace.space import MAX_BUDGET
 
 DEFAULT_MINUTES = 5.0
-SAMPLERS = ("tpe", "random")
 MAX_SEED = 2**31 - 1
 MAX_SEEDS = 1000
+#: The most runs of all a study's experiments together.
+MAX_RUNS = 10_000
+#: The most parameters of an experiment or a teacher.
 MAX_PARAMS = 100_000_000
 MAX_NAME = 100
-RANGES = {
-    "budget": (1, MAX_PARAMS),
-    "min_params": (1, MAX_PARAMS),
-    "max_macs": (1, 10**15),
-    "max_ram": (1, 10**15),
-    "max_epochs": (1, 100_000),
-    "trials": (1, 1_000_000),
+#: The keys that bound a cost, such as `max_ram`, with that cost's name.
+LIMITS = {f"max_{name}": name for name in COSTS}
+TYPES: dict[str, Any] = {
+    **dict.fromkeys(["budget", "min_params"], between(int, 1, MAX_BUDGET)),
+    **dict.fromkeys(LIMITS, between(int, 1, 10**15)),
+    **dict.fromkeys(["grey", "shapes"], bool),
+    "max_epochs": between(int, 1, MAX_EPOCHS),
+    "trials": between(int, 1, 1_000_000),
+    "minutes": between(float, 0.001, 1_000_000),
+    "seed": between(int, 0, MAX_SEED - MAX_SEEDS),
+    "sampler": Literal["evolution", "tpe", "nsga2", "random"],
+    "family": Literal[FAMILIES],
 }
+_PLAIN = str | int | float
 #: Settings that only sampling reads.
-SAMPLING = ("trials", "min_params", "max_macs", "max_ram", "max_epochs")
+SAMPLING = ("trials", "min_params", *LIMITS, "max_epochs", "space")
 
 
 @dataclass(frozen=True)
@@ -59,11 +71,13 @@ class Settings:
     seed: int = 0
     families: tuple[str, ...] = FAMILIES[:1]
     min_params: int | None = None
-    max_macs: int | None = None
-    max_ram: int | None = None
+    #: The most of each cost that has a limit, by the cost's name. `max_ram` reads one, too.
+    limits: Mapping[str, int] = field(default_factory=dict)
     max_epochs: int | None = None
     shapes: bool = True
-    sampler: str = "tpe"
+    sampler: str = "evolution"
+    #: The choices that are narrowed, with the values left to them.
+    space: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     #: Recipe keys that every trial uses. An experiment's own keys come first.
     recipe: Mapping[str, Any] = field(default_factory=dict)
     experiments: tuple[Experiment, ...] = ()
@@ -73,13 +87,23 @@ class Settings:
         """The settings that a study file's table gives, with the options over them."""
         given = _table({k: v for k, v in options.items() if v is not None}, KEYS, "a study")
         values = _table(written or {}, KEYS, "a study")
-        if "recipe" in given:
-            given["recipe"] = _recipe(values.get("recipe", {})) | _recipe(given["recipe"])
+        for key, read in ("recipe", _recipe), ("space", _space):
+            if key in given:
+                given[key] = read(values.get(key, {})) | read(given[key])
         values |= given
-        recipe = _recipe(values.pop("recipe", {}))
-        seed = whole("seed", values.pop("seed", 0), 0, MAX_SEED - MAX_SEEDS)
+        recipe, space = _recipe(values.pop("recipe", {})), _space(values.pop("space", {}))
+        seed = checked("seed", values.pop("seed", 0))
         experiments = _experiments(values.pop("experiments", ()), recipe, seed)
         values = {key: checked(key, value) for key, value in values.items()}
+        if "family" in space:
+            families = checked("families", space.pop("family"))
+            if set(values.setdefault("families", families)) != set(families):
+                raise InputError("families and the space's family differ. Keep one of them.")
+        if space:
+            # Values are checked against the images' own ranges later; here, only their kind.
+            if odd := [v for each in space.values() for v in each if not isinstance(v, _PLAIN)]:
+                raise InputError(f"the space has no value {shown(odd[0])}. Give words or numbers.")
+            values["space"] = space
         if "budget" not in values:
             if not experiments:
                 raise InputError("a study needs a budget or experiments. Give --budget.")
@@ -90,19 +114,34 @@ class Settings:
             raise InputError("min_params is above the budget. Lower it, or raise the budget.")
         elif "trials" not in values:
             values.setdefault("minutes", DEFAULT_MINUTES)
-        return cls(**values, seed=seed, recipe=recipe, experiments=experiments)
+        return cls(**_with_limits(values), seed=seed, recipe=recipe, experiments=experiments)
 
-    @property
-    def space(self) -> Space | None:
-        """None for a study of experiments alone."""
+    def __getattr__(self, name: str) -> int | None:
+        if name not in LIMITS:
+            raise AttributeError(name)
+        return self.limits.get(LIMITS[name])
+
+    def search_space(self, task: Task) -> Space | None:
+        """The space for these images, with every choice's values. None for experiments alone."""
         if self.budget is None:
             return None
-        return Space(self.budget, self.families, self.min_params, self.max_macs, self.max_ram)
+        ranges = narrowed(default_ranges(task), self.space)
+        space = Space(self.budget, self.families, self.min_params, self.limits, ranges)
+        choices = space.choices(task)
+        for name in self.space:
+            if name not in choices:
+                raise InputError(
+                    f"no {' or '.join(self.families)} network has the choice {name}. "
+                    "Remove it from [space], or add its family."
+                )
+            if not self.recipe.keys().isdisjoint(WARPS if name == "augment" else [name]):
+                raise InputError(f"[recipe] fixes what [space] gives for {name}. Keep one of them.")
+        return replace(space, ranges=choices)
 
     def check(self, task: Task) -> None:
         """Refuse settings that do not fit these images."""
-        if self.space:
-            self.space.check(task)
+        if space := self.search_space(task):
+            space.check(task)
         if self.recipe.get("teacher"):
             check_size(Architecture.parse(self.recipe["teacher"]), task)
         for experiment in self.experiments:
@@ -114,19 +153,24 @@ class Settings:
                 raise InputError(f"experiment {experiment.name!r}: {error}") from None
 
     def to_dict(self) -> dict[str, Any]:
-        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        values = {key: getattr(self, key) for key in KEYS}
+        values["space"] = {name: list(each) for name, each in self.space.items()}
         values["experiments"] = [
             asdict(each) | {"architecture": str(each.architecture)} for each in self.experiments
         ]
         return values
 
     @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "Settings":
-        experiments = _experiments(values["experiments"], {}, 0)
-        return cls(**{**values, "families": tuple(values["families"]), "experiments": experiments})
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
+        values: dict[str, Any] = _with_limits(stored) | {
+            "families": tuple(stored["families"]),
+            "space": {name: tuple(each) for name, each in stored.get("space", {}).items()},
+            "experiments": _experiments(stored["experiments"], {}, 0, most=None),
+        }
+        return cls(**values)
 
 
-KEYS = tuple(f.name for f in fields(Settings))
+KEYS = (*(f.name for f in fields(Settings) if f.name != "limits"), *LIMITS)
 SYNONYMS = {"family": "families", "experiment": "experiments", "gray": "grey"}
 
 
@@ -136,31 +180,19 @@ def check_size(architecture: Architecture, task: Task) -> None:
 
 
 def whole(key: str, value: Any, low: int, high: int) -> int:
-    if not (_is_number(value) and low <= value <= high and value == math.floor(value)):
-        form = "a whole number" + ", without quotes," * isinstance(value, str)
-        raise InputError(f"{key} cannot be {value!r}. Give {form} from {low} to {high:,}.")
-    return int(value)
+    return _typed(key, value, between(int, low, high))
 
 
 def checked(key: str, value: Any) -> Any:
     """One plain setting, in its proper type."""
-    if key in RANGES:
-        return whole(key, value, *RANGES[key])
+    if key == "sampler" and isinstance(value, str):
+        value = value.lower().replace("-", "").replace("nsgaii", "nsga2")
+    if key in TYPES:
+        return _typed(key, value, TYPES[key])
     match key, value:
-        case "minutes", _:
-            if not (_is_number(value) and 0 < value <= 10**6):
-                form = "a number" + ", without quotes," * isinstance(value, str)
-                raise InputError(f"minutes cannot be {value!r}. Give {form} above 0.")
-            return float(value)
-        case "grey" | "shapes", bool():
-            return value
-        case "grey" | "shapes", _:
-            raise InputError(f"{key} cannot be {value!r}. Write true or false, without quotes.")
-        case "sampler", _:
-            return _word(key, value, SAMPLERS)
         case "families", _:
             words = value if isinstance(value, list | tuple) and value else [value]
-            return tuple(dict.fromkeys(_word("family", word, FAMILIES) for word in words))
+            return tuple(dict.fromkeys(checked("family", word) for word in words))
         case "name", str() if value.strip() and len(value) <= MAX_NAME and _is_printable(value):
             return value.strip()
         case "name", _:
@@ -168,16 +200,27 @@ def checked(key: str, value: Any) -> Any:
         case "dataset", str() | Path():
             return str(value)
         case "dataset", _:
-            raise InputError(f"dataset cannot be {value!r}. Give a name or a path, in quotes.")
+            raise InputError(f"dataset cannot be {shown(value)}. Give a name or a path, in quotes.")
         case "image_size", [height, width]:
-            return f"{height}x{width}"
-        case "image_size", int() | str():
+            return "x".join(str(whole(key, side, 1, 10**6)) for side in (height, width))
+        case "image_size", str():
             return value
-    raise InputError(f'{key} cannot be {value!r}. Give it like 32 or "24x32".')
+        case "image_size", int():
+            return whole(key, value, 1, 10**6)
+    raise InputError(f'{key} cannot be {shown(value)}. Give it like 32 or "24x32".')
 
 
-def _is_number(value: Any) -> bool:
-    return hasattr(value, "__float__") and not isinstance(value, bool)
+def _typed(key: str, value: Any, kind: Any) -> Any:
+    try:
+        return checks.checked(key, value, kind)
+    except SpaceError as error:
+        raise InputError(str(error)) from None
+
+
+def _with_limits(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys such as `max_ram`, gathered into `limits`."""
+    limits = {LIMITS[key]: most for key, most in values.items() if key in LIMITS and most}
+    return {key: value for key, value in values.items() if key not in LIMITS} | {"limits": limits}
 
 
 def _is_printable(text: str) -> bool:
@@ -185,20 +228,13 @@ def _is_printable(text: str) -> bool:
     return all(unicodedata.category(letter) not in ("Cc", "Cs", "Zl", "Zp") for letter in text)
 
 
-def _word(key: str, value: Any, known: tuple[str, ...]) -> str:
-    word = str(value).strip().lower()
-    if word not in known:
-        raise InputError(f"there is no {key} {value!r}. {way_out(word, known)}")
-    return word
-
-
 def _table(table: Any, known: Iterable[str], owner: str) -> dict[str, Any]:
     """A table under its proper keys, whatever their letter case."""
     if not isinstance(table, Mapping):
-        raise InputError(f"{owner} must be a table of keys and values, not {table!r}.")
+        raise InputError(f"{owner} must be a table of keys and values, not {shown(table)}.")
     values = {}
     for written, value in table.items():
-        key = written.strip().lower().replace("-", "_")
+        key = str(written).strip().lower().replace("-", "_")
         key = SYNONYMS.get(key, key)
         if key not in known:
             advice = way_out(key, known)
@@ -206,7 +242,9 @@ def _table(table: Any, known: Iterable[str], owner: str) -> dict[str, Any]:
                 advice = "It is the study's: move it above the first [table]."
             elif key in RECIPE_KEYS:
                 advice = "Put it in a recipe table."
-            raise InputError(f"{owner} has no key {written!r}. {advice}")
+            elif key in PRIORS:
+                advice = "Put it in the [space] table."
+            raise InputError(f"{owner} has no key {shown(written)}. {advice}")
         if key in values:
             raise InputError(f"{owner} gives {key!r} twice. Keep one.")
         values[key] = value
@@ -222,10 +260,35 @@ def _recipe(table: Any) -> dict[str, Any]:
     return {key: getattr(recipe, key) for key in values}
 
 
-def _experiments(tables: Any, shared: Mapping[str, Any], seed: int) -> tuple[Experiment, ...]:
+def _space(table: Any) -> dict[str, tuple[Any, ...]]:
+    """Lists of values by choice. TOML reads `2.kernel` as `kernel` in a table named 2."""
+    if not isinstance(table, Mapping):
+        raise InputError(f"space must be a table of choices and their values, not {shown(table)}.")
+    space = {}
+    for key, entry in table.items():
+        nested = entry.items() if isinstance(entry, Mapping) else [(None, entry)]
+        for kind, values in nested:
+            name = (f"{key}.{kind}" if kind else str(key)).strip().lower().replace("-", "_")
+            if name in KEYS:
+                raise InputError(f"{name} is no choice. Move it above the first [table].")
+            if name != "family":
+                check_name(name)
+            if name in space:
+                raise InputError(f"the space gives {name!r} twice. Keep one.")
+            listed = values if isinstance(values, list | tuple | set | range) else [values]
+            if not listed:
+                raise InputError(f"the space leaves {name} no value. List at least one.")
+            space[name] = tuple(v.strip().lower() if isinstance(v, str) else v for v in listed)
+    return space
+
+
+def _experiments(
+    tables: Any, shared: Mapping[str, Any], seed: int, most: int | None = MAX_RUNS
+) -> tuple[Experiment, ...]:
     if not isinstance(tables, list | tuple):
         raise InputError("experiments are a list. Start each with [[experiment]].")
     experiments: dict[str, Experiment] = {}
+    runs = 0
     for place, table in enumerate(tables, 1):
         try:
             each = table if isinstance(table, Experiment) else _experiment(table, shared, seed)
@@ -233,12 +296,14 @@ def _experiments(tables: Any, shared: Mapping[str, Any], seed: int) -> tuple[Exp
             raise InputError(f"experiment {place}: {error}") from None
         if experiments.setdefault(each.name, each) is not each:
             raise InputError(f"two experiments are named {each.name!r}. Give each its own name.")
+        if (runs := runs + len(each.seeds)) > (most or runs):
+            raise InputError(f"the experiments make over {most:,} runs. Use fewer, or fewer seeds.")
     return tuple(experiments.values())
 
 
 def _experiment(table: Any, shared: Mapping[str, Any], first_seed: int) -> Experiment:
     values = _table(table, [f.name for f in fields(Experiment)], "an experiment")
-    if "architecture" not in values:
+    if not isinstance(values.get("architecture"), str | Architecture):
         raise InputError('it has no architecture. Add one, as in architecture = "conv8 gap".')
     architecture = Architecture.parse(str(values["architecture"]))
     seeds = values.get("seeds", 1)

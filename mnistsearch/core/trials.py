@@ -1,5 +1,6 @@
 """The values that pass between the store, the sampler, the training process and the views."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
@@ -24,7 +25,7 @@ class Candidate:
     recipe: Recipe
     seed: int
     #: A sampled candidate trains for as long as it stays promising; the others, by their recipe.
-    origin: Literal["sampled", "experiment", "refine"] = "sampled"
+    origin: Literal["sampled", "experiment", "enqueued", "refine"] = "sampled"
     #: The experiment's name.
     label: str | None = None
     #: The trial that a refinement repeats.
@@ -51,6 +52,8 @@ class Result:
     peak_memory: int = 0
     #: Delivering and scoring, in all the trial's runs.
     validate_seconds: float = 0.0
+    #: Where a deadline cut the run short, about how long the whole of it would have taken.
+    uncut_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,22 @@ class Trial:
     state: Literal["waiting", "running", "complete", "pruned", "failed"]
     candidate: Candidate
     params: int
-    macs: int
-    ram: int | None
-    #: The sampler's choices, by parameter name; empty unless the candidate was sampled.
+    #: Its value for each of `COSTS`.
+    costs: Mapping[str, int | None] = field(default_factory=dict)
+    #: The choices that describe the candidate, by name; empty unless it was sampled.
     choices: dict[str, Any] = field(default_factory=dict)
     result: Result | None = None
     #: Why it was pruned or failed.
     reason: str | None = None
     host: str | None = None
     device: str | None = None
+    #: The seconds that it needs, if it was put back for lack of time.
+    needs: float | None = None
+
+    @property
+    def macs(self) -> int:
+        return self.costs["macs"] or 0
+
+    @property
+    def ram(self) -> int | None:
+        return self.costs["ram"]

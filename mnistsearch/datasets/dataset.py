@@ -87,8 +87,8 @@ class Dataset:
         return b"".join([head, padding, b"\n", *(array.data for array in self._arrays())])
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Dataset":
-        """The inverse of `to_bytes`. The arrays are read-only views of `data`."""
+    def from_bytes(cls, data: bytes, digest: str | None = None) -> "Dataset":
+        """The inverse of `to_bytes`, checked against a digest. The arrays are views of `data`."""
         try:
             if not data.startswith(MAGIC):
                 raise ValueError("it does not start as a data set does")
@@ -107,10 +107,14 @@ class Dataset:
                 Split, np.split(images, ends[:-1]), np.split(labels, ends[:-1])
             )
             names, notes = tuple(header["class_names"]), tuple(header["notes"])
-            return cls(header["name"], names, train, validation, test, notes)
-        except (ValueError, KeyError) as error:
+            dataset = cls(header["name"], names, train, validation, test, notes)
+            if digest and dataset.digest != digest:
+                raise ValueError("it does not match its hash")
+            return dataset
+        except (ValueError, LookupError, TypeError) as error:
             raise MnistsearchError(
-                f"the stored data set is damaged ({error}). Create the study again."
+                f"the stored data set is damaged ({error}). "
+                "Create a study on the same images, which stores them again."
             ) from error
 
     def _layout(self) -> dict[str, Any]:

@@ -1,8 +1,11 @@
-"""How far a trial's validation loss lies from the front of the runs of the same length.
+"""Which candidates earn a longer run: those near the front of their rung.
 
+A rung is a length of run: the first is short, and each is several times the one before. Trials are
+compared within a rung and a family, by how far their validation loss lies above its front.
 Loss, because accuracy's standard error is as large as most differences between candidates.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -27,12 +30,12 @@ ON_THE_FRONT = 0.02
 HOPELESS = 3.0
 
 
-def bars(candidate: Candidate, task: Task, history: Sequence[Trial]) -> tuple[float, ...]:
+def thresholds(candidate: Candidate, task: Task, history: Sequence[Trial]) -> tuple[float, ...]:
     """For each run, the validation loss that earns the candidate the next."""
     family = candidate.architecture.family
-    kin = [t for t in history if _rungs(t) and t.candidate.architecture.family == family]
+    trials = [t for t in history if _rungs(t) and t.candidate.architecture.family == family]
     size = candidate.architecture.params(task)
-    sizes, losses = _table(kin)
+    sizes, losses = _table(trials)
     return tuple(
         math.exp(_front(sizes, losses[rung], np.log([size]))[0] + margin)
         for rung, (margin, _) in enumerate(STEPS)
@@ -40,43 +43,43 @@ def bars(candidate: Candidate, task: Task, history: Sequence[Trial]) -> tuple[fl
     )
 
 
-def encore(
-    kin: Sequence[Trial], max_epochs: int | None, seconds_left: float | None
+def promotable(
+    trials: Sequence[Trial], max_epochs: int | None, seconds_left: float | None
 ) -> Trial | None:
-    """A finished trial that is on the front of its last run, and may by now have a longer one.
+    """A finished trial on the front of its rung that may by now have a longer run.
 
     Short runs go first, as they gain most for their time; then large networks.
     """
-    done = [t for t in kin if _rungs(t)]
+    done = [t for t in trials if _rungs(t)]
     sizes, losses = _table(done)
     above = _above(sizes, losses)
-    latest = {trial.candidate.seed: trial for trial in kin}
+    latest = {trial.candidate.seed: trial for trial in trials}
     earned = [
         trial
         for rung, index in np.argwhere(above[:-1] <= ON_THE_FRONT)
         if (result := (trial := done[index]).result)
         and result.rungs[rung:] == (result.val_loss,)
         and latest[trial.candidate.seed] is trial
-        and not trial.candidate.recipe.epochs
+        and not (trial.candidate.recipe.epochs or trial.candidate.recipe.steps)
         and _open(rung, trial.params, sizes)
         and longer(result, max_epochs, seconds_left and seconds_left - result.compile_seconds)
     ]
     return min(earned, key=lambda trial: (len(_rungs(trial)), -trial.params), default=None)
 
 
-def earlier(candidate: Candidate, history: Sequence[Trial]) -> Result | None:
-    """What an encore goes on from."""
+def previous_result(candidate: Candidate, history: Sequence[Trial]) -> Result | None:
+    """The result that a promoted candidate goes on from."""
     # Seeds are compared first, since that is far quicker over thousands of trials.
     same = (t for t in reversed(history) if t.candidate.seed == candidate.seed and _rungs(t))
     return next((t.result for t in same if t.candidate == candidate), None)
 
 
-def gaps(kin: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
+def gaps(trials: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
     """The latest and the best finished trials, `most` of each, in order and with their gaps.
 
     Zero is on the front, and longer runs count for more.
     """
-    done = [t for t in kin if t.choices and (_rungs(t) or t.state == "pruned")]
+    done = [t for t in trials if t.choices and (_rungs(t) or t.state == "pruned")]
     each = _above(*_table(done))
     runs = np.isfinite(each).sum(axis=0)
     last_two = np.take_along_axis(each, np.maximum([runs - 1, runs - 2], 0), axis=0)
@@ -94,7 +97,8 @@ def _open(rung: int, size: int, sizes: np.ndarray) -> bool:
 def _table(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
     """Log sizes, and log losses as (rung, trial), with NaN for a run that was not made."""
     padding = (math.nan,) * RUNGS
-    losses = np.reshape([(_rungs(t) + padding)[:RUNGS] for t in trials], (-1, RUNGS))
+    flat = itertools.chain.from_iterable((_rungs(t) + padding)[:RUNGS] for t in trials)
+    losses = np.fromiter(flat, float).reshape(-1, RUNGS)
     return np.log([t.params for t in trials]), np.log(np.maximum(losses.T, 1e-6))
 
 

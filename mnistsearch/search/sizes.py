@@ -11,11 +11,11 @@ from mnistsearch.core.trials import Trial
 #: Trials of each family that start from a good shape, or else from the prior.
 OPENING = 8
 #: Where the opening's sizes lie between a given floor and the budget: the widest gap first.
-SKETCH = (1.0, 0.0, 0.45, 0.22, 0.7, 0.33, 1.0, 0.11)
+OPENING_POSITIONS = (1.0, 0.0, 0.45, 0.22, 0.7, 0.33, 1.0, 0.11)
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def position_for(seed: int, turn: int, kin: Sequence[Trial], *, floored: bool) -> float:
+def position_for(seed: int, turn: int, trials: Sequence[Trial], *, floored: bool) -> float:
     """Every sixth is at the budget. A search that is given a floor wants all sizes above it."""
     if turn % 6 == 0:
         return 1.0
@@ -24,24 +24,24 @@ def position_for(seed: int, turn: int, kin: Sequence[Trial], *, floored: bool) -
         # The smallest networks are of little use, so two thirds of the turns go to the top third.
         return 1 - (spread / 2 if spread < 2 / 3 else 2 * spread - 1)
     if turn < OPENING:
-        return SKETCH[turn]
+        return OPENING_POSITIONS[turn]
     if turn % 12 == 10:
         return 0.0
-    if not kin:
+    if not trials:
         return spread
-    low, high = _hollow(kin)
+    low, high = _widest_gap(trials)
     # Workers that see the same history still aim at different sizes.
     return low + (high - low) * (0.3 + 0.4 * spread)
 
 
-def _hollow(kin: Sequence[Trial]) -> tuple[float, float]:
+def _widest_gap(trials: Sequence[Trial]) -> tuple[float, float]:
     """The two neighbouring positions between which a new point would add most area to the front.
 
     The error falls as a power of the size, so that area goes as the error times the width squared.
     """
     tried = [
         (trial.choices["size"], trial.result.val_accuracy if trial.result else 0.0)
-        for trial in kin
+        for trial in trials
         if "size" in trial.choices
     ]
     positions, accuracies = np.transpose(sorted([(0.0, 0.0), *tried, (1.0, 0.0)]))

@@ -1,6 +1,7 @@
 """Which store a command opens, and how to name it without its password."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +17,7 @@ SQLITE_FILE = FOLDER / "studies.db"
 URL_FILE = FOLDER / "url"
 DASHBOARD_FILE = FOLDER / "dashboard"
 
+_SEVERAL_HOSTS = re.compile(r"(postgres[\w+]*://(?:[^@]*@)?)([^/?@]*,[^/?@]*)((?:[/?][^@]*)?)")
 _FORMS = "postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE"
 
 
@@ -48,9 +50,8 @@ class Location:
             return f"sqlite:///{self.file}"
         url = self.url
         query = {key: value for key, value in url.query.items() if key in ("host", "port")}
-        return str(
-            URL.create("postgresql", url.username, None, url.host, url.port, url.database, query)
-        )
+        bare = URL.create("postgresql", url.username, None, url.host, url.port, url.database, query)
+        return str(bare).replace("%2C", ",")
 
     @property
     def other(self) -> str | None:
@@ -64,10 +65,21 @@ class Location:
         return None
 
 
+def _with_hosts(text: str) -> URL:
+    """libpq lists several hosts with commas, where SQLAlchemy takes them from the query."""
+    if not (several := _SEVERAL_HOSTS.fullmatch(text)):
+        return make_url(text)
+    before, hosts, after = several.groups()
+    each = [make_url(f"postgresql://{host}") for host in hosts.split(",")]
+    names = ",".join(url.host or "" for url in each)
+    ports = ",".join(str(url.port or 5432) for url in each)
+    return make_url(before + after).update_query_dict({"host": names, "port": ports})
+
+
 def _parse(text: str) -> URL:
     # No message repeats the text: a malformed URL may hold a password anywhere.
     try:
-        url = make_url(text.strip())
+        url = _with_hosts(text.strip())
     except (ArgumentError, ValueError):
         raise InputError(f"cannot read the store's URL. Write it as {_FORMS}.") from None
     backend = url.drivername.partition("+")[0].lower()

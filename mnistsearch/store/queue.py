@@ -1,20 +1,20 @@
-"""Trials on loan to workers. Each call is one transaction, and safe to repeat after an outage."""
+"""Trials on lease to workers. Each call is one transaction, and safe to repeat after an outage."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import Row, func, select, update
 
 from mnistsearch.core.trials import Candidate, Result
-from mnistsearch.store import database, records
-from mnistsearch.store.ledger import LIMITED, Ledger
-from mnistsearch.store.schema import teachers, trials
+from mnistsearch.store import database, optuna_tables, teachers
+from mnistsearch.store.optuna_tables import Record
+from mnistsearch.store.progress import LIMITED
+from mnistsearch.store.schema import queue
 from mnistsearch.store.study import Study
+from mnistsearch.store.transaction import Transaction
 
-#: Seconds past a study's time, plus a tenth of that time, before running trials are taken back.
-OVERRUN = 60.0
-#: A study stops if this many sampled trials are pruned before any completes.
+#: A study stops once this many sampled trials are pruned before any completes.
 HOPELESS = 10
 #: How far down the queue a worker looks for the trial that suits it best.
 LOOK_AHEAD = 50
@@ -31,185 +31,229 @@ class Lease:
 
 @dataclass(frozen=True)
 class Claim:
+    """A trial that is now the worker's to train."""
+
     number: int
     candidate: Candidate
     seconds_left: float | None
+    #: The study has no model yet.
+    first: bool
 
 
 @dataclass(frozen=True)
 class Draw:
-    """Leave to propose a candidate, with the number that seeds the proposal."""
+    """Permission to sample a candidate."""
 
+    #: Counts the study's draws, and so seeds this one.
     number: int
     seconds_left: float | None
+    #: The trial to sample for: a blank one, or one that was queued through Optuna.
+    draft: Record
+    enqueued: bool
 
 
 def take(
-    study: Study, lease: Lease, *, refinements_only: bool = False, wary: bool = False
+    study: Study, lease: Lease, *, refinements_only: bool = False, cautious: bool = False
 ) -> Claim | Draw | None:
-    """Claim a waiting trial, or get leave to sample one; None if the study has no work to give.
+    """Claim a waiting trial, or get permission to sample one; None if the study has no work.
 
-    A wary worker takes a candidate that was lost before only if there is nothing else, so that
-    it can tell a bad candidate from a fault of its own.
+    A cautious worker takes a candidate that was lost before only if there is nothing else, so
+    that it can tell a bad candidate from a fault of its own.
     """
-    with study.writing() as ledger:
-        if row := _held(ledger, lease.token):
-            return _start(ledger, row, lease)
-        limited = ledger.open and not refinements_only
-        waiting = trials.c.state == "waiting"
-        rows = ledger.rows(waiting, trials.c.origin == "refine", limit=LOOK_AHEAD)
-        if limited and not rows:
-            rows = ledger.rows(waiting, limit=LOOK_AHEAD)
-        untrained = _teachers_in_training(ledger) if rows else {}
-
-        def drawbacks(row: Row[Any]) -> tuple[bool, bool]:
-            return wary and row.losses > 0, row.candidate["recipe"]["teacher"] in untrained
-
-        row = min(rows, key=drawbacks, default=None)
-        if (row is None or any(drawbacks(row))) and limited and ledger.has_room():
-            ledger.draws += 1
-            return Draw(ledger.draws - 1, ledger.seconds_left)
-        return row and _start(ledger, row, lease)
+    with study.writing() as transaction:
+        if (row := _held(transaction, lease.token)) and (claim := _start(transaction, row, lease)):
+            return claim
+        while True:
+            progress = transaction.recount()
+            limited = progress.open and not refinements_only
+            rows = _waiting(transaction, limited)
+            untrained = teachers.in_training(transaction) if rows else {}
+            ranked = [((cautious and r.losses > 0, r.teacher in untrained), r) for r in rows]
+            drawbacks, row = min(ranked, key=lambda pair: pair[0], default=([True], None))
+            if any(drawbacks) and limited and progress.has_room:
+                return _draw(transaction)
+            if row is None:
+                return None
+            if transaction.is_ours(row) and (claim := _start(transaction, row, lease)):
+                return claim
 
 
 def add(
     study: Study,
     lease: Lease,
     candidate: Candidate,
-    choices: Mapping[str, Any],
-    distributions: Mapping[str, str],
+    draft: Record,
     *,
-    known: int,
+    adopt: bool = False,
+    known: int | None = None,
 ) -> Claim | None:
-    """Start a proposal that was made from the first `known` trials. Distributions are JSON.
+    """Start a sampled candidate, as a new trial or as the one of the draft's number.
 
-    None if other workers have meanwhile filled the study, or proposed the same.
+    None if other workers have meanwhile filled the study, or have started the same candidate in a
+    trial numbered `known` or higher.
     """
-    columns = records.candidate_columns(candidate, study.task)
-    with study.writing() as ledger:
-        if row := _held(ledger, lease.token):
-            return _start(ledger, row, lease)
-        if not (ledger.open and ledger.has_room()):
+    with study.writing() as transaction:
+        if row := _held(transaction, lease.token):
+            return _start(transaction, row, lease)
+        if not (transaction.progress.open and transaction.progress.has_room):
             return None
-        for row in ledger.rows(trials.c.number >= known, trials.c.params == columns["params"]):
-            rival = records.read_candidate(row.candidate)
-            if (rival.architecture, rival.recipe) == (candidate.architecture, candidate.recipe):
+        if adopt:
+            if not transaction.adopt(number := draft.number, candidate, draft):
                 return None
-        number = ledger.add(columns | {"choices": choices, "distributions": distributions})
-        return _start(ledger, ledger.rows(trials.c.number == number)[0], lease)
+        elif known is not None and _has_twin(transaction, candidate, known):
+            return None
+        else:
+            [number] = transaction.add([candidate], [draft])
+        return _start(transaction, transaction.row(number), lease)
+
+
+def reject(study: Study, number: int, reason: str) -> None:
+    """Fail a trial that was queued through Optuna with parameters that the space lacks."""
+    with study.writing() as transaction:
+        if number in transaction.foreign_waiting():
+            transaction.tell(number, "failed", {"reason": reason})
 
 
 def exhaust(study: Study) -> None:
-    with study.writing() as ledger:
-        ledger.exhausted = True
+    with study.writing() as transaction:
+        transaction.progress.exhausted = True
 
 
-def complete(study: Study, token: str, result: Result, model: bytes) -> bool:
-    """False if the lease has ended, as with `prune` and `lose`."""
-    with study.writing() as ledger:
-        if row := _held(ledger, token):
-            ledger.complete(row, result, model)
+def complete(study: Study, token: str, candidate: Candidate, result: Result, model: bytes) -> bool:
+    """False if the lease has ended, as with `prune` and `lose`.
+
+    An experiment that the deadline cut short is queued again, to be run whole when there is time.
+    """
+    with study.writing() as transaction:
+        if row := _held(transaction, token):
+            transaction.complete(row, candidate, result, model)
+            if result.uncut_seconds and row.origin == "experiment":
+                transaction.queue_again(row, needs=result.uncut_seconds)
         return bool(row)
 
 
 def prune(study: Study, token: str, reason: str) -> bool:
-    with study.writing() as ledger:
-        if row := _held(ledger, token):
-            ledger.end(row, "pruned", reason=reason)
-            pruned = ledger.counts.of("pruned", origins=["sampled"])
-            hopeless = row.origin == "sampled" and pruned == HOPELESS
-            if hopeless and ledger.open and not ledger.counts.of("complete"):
-                ledger.state = "stopped"
-                ledger.fault = f"its first {HOPELESS} trials were all pruned; the last: {reason}"
+    with study.writing() as transaction:
+        if row := _held(transaction, token):
+            transaction.end(row, "pruned", reason)
+            _stop_if_hopeless(transaction, reason)
         return bool(row)
 
 
 def lose(study: Study, token: str, reason: str) -> bool:
-    with study.writing() as ledger:
-        if row := _held(ledger, token):
-            ledger.lose(row, reason)
+    with study.writing() as transaction:
+        if row := _held(transaction, token):
+            transaction.lose(row, reason)
+            _stop_if_hopeless(transaction, reason)
         return bool(row)
 
 
-def hand_back(study: Study, token: str) -> None:
-    with study.writing() as ledger:
-        if row := _held(ledger, token):
-            ledger.hand_back(row)
+def hand_back(study: Study, token: str, needs: float | None = None) -> None:
+    """Queue a trial again. With `needs`, it waits until the study has that many seconds left."""
+    with study.writing() as transaction:
+        if row := _held(transaction, token):
+            transaction.hand_back(row, needs)
 
 
 def record(study: Study, candidate: Candidate, result: Result, model: bytes) -> int:
     """Add a trial that was trained elsewhere, and return its number."""
-    with study.writing() as ledger:
-        number = ledger.add(records.candidate_columns(candidate, study.task))
-        ledger.change(trials.c.number == number, started=ledger.now)
-        ledger.complete(ledger.rows(trials.c.number == number)[0], result, model)
+    with study.writing() as transaction:
+        [number] = transaction.add([candidate])
+        transaction.complete(transaction.row(number), candidate, result, model)
         return number
 
 
-def beat(study: Study, tokens: Collection[str]) -> set[str]:
+def attend(study: Study, spent: float) -> None:
+    """Start the clock for a `search` command, which has already spent some seconds starting."""
+    with study.writing() as transaction:
+        progress = transaction.progress
+        if not progress.counts.of("running", origins=LIMITED):
+            progress.seconds += spent
+        progress.attended = transaction.now
+
+
+def beat(study: Study, tokens: Collection[str], *, attending: bool = False) -> set[str]:
     """Renew these leases, and return those that still hold."""
-    with study.writing() as ledger:
-        held = trials.c.state == "running", trials.c.lease.in_(tokens)
-        limit = ledger.second_limit
-        if limit is not None and ledger.seconds > 1.1 * limit + OVERRUN:
-            for row in ledger.rows(*held, trials.c.origin.in_(LIMITED)):
-                ledger.hand_back(row)
-        ledger.connection.execute(update(trials).where(*held).values(seen=ledger.now))
-        return set(ledger.connection.scalars(select(trials.c.lease).where(*held)))
+    with study.writing() as transaction:
+        held = queue.c.study == study.uuid, queue.c.state == "running", queue.c.lease.in_(tokens)
+        if attending:
+            transaction.progress.attended = transaction.now
+        if transaction.progress.overdue:
+            for row in filter(
+                transaction.is_ours, transaction.rows(*held, queue.c.origin.in_(LIMITED))
+            ):
+                transaction.hand_back(row)
+        transaction.connection.execute(update(queue).where(*held).values(seen=transaction.now))
+        return set(transaction.connection.scalars(select(queue.c.lease).where(*held)))
 
 
 def sweep(study: Study, at: float) -> list[int]:
     """Fail the trials that had gone a whole grace without a heartbeat at that time."""
-    with study.writing() as ledger:
-        stale = ledger.rows(trials.c.state == "running", trials.c.seen < at - database.GRACE)
-        for row in stale:
-            ledger.lose(row, f"its worker on {row.host} stopped answering")
-        return [row.number for row in stale]
+    with study.writing() as transaction:
+        silent = transaction.rows(queue.c.state == "running", queue.c.seen < at - database.GRACE)
+        lost = list(filter(transaction.is_ours, silent))
+        for row in lost:
+            trial = transaction.trial(row)
+            reason = f"its worker on {trial and trial.host} stopped answering"
+            transaction.lose(row, reason)
+            _stop_if_hopeless(transaction, reason)
+        return [row.number for row in lost]
 
 
-def teacher(study: Study, architecture: str) -> bytes | None:
-    this = teachers.c.study == study.id, teachers.c.architecture == architecture
-    with study.reading() as (connection, _):
-        return connection.scalar(select(teachers.c.data).where(*this))
+def _waiting(transaction: Transaction, limited: bool) -> list[Row[Any]]:
+    """The head of the queue: refinements, or else the trials that there is time for."""
+    waiting, progress = queue.c.state == "waiting", transaction.progress
+    if progress.counts.of("waiting", origins=["refine"]):
+        return transaction.rows(waiting, queue.c.origin == "refine", limit=LOOK_AHEAD)
+    if not (limited and progress.counts.of("waiting")):
+        return []
+    left = progress.seconds_left
+    in_time = [] if left is None else [func.coalesce(queue.c.needs, left) <= left]
+    return transaction.rows(waiting, *in_time, limit=LOOK_AHEAD)
 
 
-def claim_teacher(study: Study, token: str, architecture: str) -> bool:
-    """Whether this lease's holder is the one to train the teacher. The duty ends with the lease."""
-    this = teachers.c.study == study.id, teachers.c.architecture == architecture
-    with study.writing() as ledger:
-        trained = select(teachers.c.study).where(*this, teachers.c.data.is_not(None))
-        if ledger.connection.scalar(trained) or not _held(ledger, token):
-            return False
-        if _teachers_in_training(ledger).get(architecture, token) != token:
-            return False
-        ledger.connection.execute(delete(teachers).where(*this))
-        claim = {"study": study.id, "architecture": architecture, "lease": token}
-        ledger.connection.execute(insert(teachers), claim)
-        return True
-
-
-def keep_teacher(study: Study, token: str, model: bytes) -> None:
-    with study.writing() as ledger:
-        this = update(teachers).where(teachers.c.study == study.id, teachers.c.lease == token)
-        ledger.connection.execute(this.values(data=model, lease=None))
-
-
-def _teachers_in_training(ledger: Ledger) -> dict[str, str]:
-    """The lease of each one's trainer, by architecture."""
-    running = select(trials.c.lease).where(trials.c.state == "running")
-    query = select(teachers.c.architecture, teachers.c.lease).where(
-        teachers.c.study == ledger.study, teachers.c.lease.in_(running)
+def _draw(transaction: Transaction) -> Draw:
+    progress = transaction.progress
+    progress.draws += 1
+    enqueued = next(map(transaction.record, transaction.foreign_waiting()), None)
+    draft = enqueued or Record(
+        optuna_tables.next_number(transaction.connection, transaction.optuna_id)
     )
-    return {row.architecture: row.lease for row in ledger.connection.execute(query)}
+    return Draw(progress.draws - 1, progress.seconds_left, draft, bool(enqueued))
 
 
-def _held(ledger: Ledger, token: str) -> Row[Any] | None:
-    return next(iter(ledger.rows(trials.c.state == "running", trials.c.lease == token)), None)
+def _has_twin(transaction: Transaction, candidate: Candidate, known: int) -> bool:
+    size = candidate.architecture.params(transaction.study.task)
+    rivals = map(
+        transaction.trial, transaction.rows(queue.c.number >= known, queue.c.params == size)
+    )
+    twin = candidate.architecture, candidate.recipe
+    return any(t and (t.candidate.architecture, t.candidate.recipe) == twin for t in rivals)
 
 
-def _start(ledger: Ledger, row: Row[Any], lease: Lease) -> Claim:
-    holder = {"lease": lease.token, "host": lease.host, "device": lease.device}
-    times = {"started": ledger.now, "seen": ledger.now}
-    ledger.change(trials.c.number == row.number, state="running", **holder, **times)
-    seconds_left = ledger.seconds_left if row.origin in LIMITED else None
-    return Claim(row.number, records.read_candidate(row.candidate), seconds_left)
+def _stop_if_hopeless(transaction: Transaction, reason: str) -> None:
+    progress = transaction.recount()
+    pruned = progress.counts.of("pruned", origins=["sampled"])
+    if (
+        pruned >= HOPELESS
+        and progress.open
+        and not progress.counts.of("complete", origins=["sampled"])
+    ):
+        progress.state = "stopped"
+        progress.fault = f"its first {pruned} trials were all pruned; the last: {reason}"
+
+
+def _held(transaction: Transaction, token: str) -> Row[Any] | None:
+    rows = transaction.rows(queue.c.state == "running", queue.c.lease == token)
+    return next(filter(transaction.is_ours, rows), None)
+
+
+def _start(transaction: Transaction, row: Row[Any], lease: Lease) -> Claim | None:
+    if not (trial := transaction.trial(row)):
+        transaction.end(row, "failed", "its stored record is damaged")
+        return None
+    if row.state == "waiting":
+        transaction.start(row, lease.token, lease.host, lease.device)
+    progress = transaction.progress
+    seconds_left = progress.seconds_left if row.origin in LIMITED else None
+    return Claim(row.number, trial.candidate, seconds_left, not progress.has_model)

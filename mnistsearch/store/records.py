@@ -1,57 +1,102 @@
-"""Trials as rows, in both directions."""
+"""Our trials as Optuna's records, in both directions.
+
+User attributes are for people, in Optuna's tools. System attributes hold the exact recipe and
+the whole result.
+"""
 
 import functools
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
+import msgspec
 from sqlalchemy import Row
 
-from mnistsearch.core.trials import Candidate, Result, Trial
-from mnistsearch.store.schema import trials
-from searchspace import Architecture, Recipe, Task, ram
+from mnistsearch.core.trials import Candidate, Epoch, Result, Trial
+from mnistsearch.store.optuna_tables import CONSTRAINT, Record
+from searchspace import COSTS, Architecture, Recipe, Space, Task
+from searchspace.costs import costs
 
-_PLAIN = ("number", "state", "params", "macs", "ram", "choices", "reason", "host", "device")
-#: What `read_trial` needs. It also reads the curve, if that is selected.
-COLUMNS = tuple(trials.c[name] for name in (*_PLAIN, "candidate", "result", "revision"))
+OBJECTIVES = ("parameters", "validation accuracy")
+RECIPE, RESULT = "mnistsearch:recipe", "mnistsearch:result"
 
 _architecture = functools.lru_cache(maxsize=1024)(Architecture.parse)
 
 
-def candidate_columns(candidate: Candidate, task: Task) -> dict[str, Any]:
+def new_record(
+    number: int, candidate: Candidate, choices: Mapping[str, Any], task: Task, space: Space | None
+) -> Record:
+    """A waiting trial. One that exceeds a limit says so as a constraint, for `best_trials`."""
+    from mnistsearch.core.optuna_support import distributions
+
     architecture = candidate.architecture
-    return {
-        "candidate": asdict(candidate) | {"architecture": str(architecture)},
-        "origin": candidate.origin,
+    optional = {"experiment": candidate.label, "parent": candidate.parent}
+    shown = {
+        "architecture": str(architecture),
+        "recipe": str(candidate.recipe),
         "family": architecture.family,
-        "params": architecture.params(task),
-        "macs": architecture.macs(task),
-        "ram": ram(architecture, task),
-        "choices": {},
-        "distributions": {},
+        "origin": candidate.origin,
+        "seed": candidate.seed,
+        **{key: value for key, value in optional.items() if value is not None},
+        **costs(architecture, task),
+    }
+    exact: dict[str, Any] = {RECIPE: candidate.recipe.to_dict()}
+    for name, excess in space.excess(architecture, task).items() if space else ():
+        if excess > 0:
+            exact[CONSTRAINT.format(name)] = float(min(excess, 1e18))
+    ranges = distributions(choices, space.ranges if space else {})
+    return Record(number, "waiting", dict(choices), shown, exact, ranges)
+
+
+def queue_row(candidate: Candidate, task: Task) -> dict[str, Any]:
+    return {
+        "origin": candidate.origin,
+        "family": candidate.architecture.family,
+        "params": candidate.architecture.params(task),
+        "teacher": candidate.recipe.teacher,
     }
 
 
-def result_columns(result: Result) -> dict[str, Any]:
-    values = asdict(result)
-    return {"curve": values.pop("curve"), "result": values, "val_accuracy": result.val_accuracy}
+def result_attrs(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The user attributes and the system attributes that a result adds."""
+    exact = {f.name: getattr(result, f.name) for f in fields(result) if f.name != "curve"}
+    shown = {"recipe": str(result.recipe), "val_loss": result.val_loss}
+    return shown, {RESULT: exact | {"recipe": result.recipe.to_dict()}}
 
 
-def read_candidate(values: dict[str, Any]) -> Candidate:
-    parsed: dict[str, Any] = {
-        "architecture": _architecture(values["architecture"]),
-        "recipe": Recipe.from_dict(values["recipe"]),
-    }
-    return Candidate(**values | parsed)
-
-
-def read_trial(row: Row[*tuple[Any, ...]]) -> Trial:
-    result = None
-    if row.result:
-        parsed = {
-            "recipe": Recipe.from_dict(row.result["recipe"]),
-            "rungs": tuple(row.result["rungs"]),
-            "curve": tuple(getattr(row, "curve", ())),
-        }
-        result = Result(**row.result | parsed)
-    plain = {name: getattr(row, name) for name in _PLAIN}
-    return Trial(candidate=read_candidate(row.candidate), result=result, **plain)
+def read_trial(record: Record | None, row: Row[Any], task: Task) -> Trial:
+    """A trial from its record and its row of the queue. Raises ValueError if either is damaged."""
+    if record is None or record.damaged:
+        raise ValueError("its record cannot be read")
+    shown, exact = record.user_attrs, record.system_attrs
+    try:
+        architecture = _architecture(shown["architecture"])
+        candidate = Candidate(
+            architecture,
+            Recipe.from_dict(exact[RECIPE]),
+            int(shown["seed"]),
+            row.origin,
+            shown.get("experiment"),
+            shown.get("parent"),
+        )
+        result = None
+        if row.state == "complete":
+            curve = msgspec.json.decode(getattr(row, "curve", "[]"), type=tuple[Epoch, ...])
+            result = msgspec.convert(exact[RESULT] | {"curve": curve}, Result)
+        # A cost that is newer than the trial is worked out now.
+        known = {n: shown[n] if n in shown else COSTS[n].measure(architecture, task) for n in COSTS}
+        own = msgspec.convert(known, dict[str, int | None])
+    except (LookupError, TypeError, AttributeError, msgspec.MsgspecError) as error:
+        raise ValueError(f"{type(error).__name__}: {error}") from None
+    said = {key: shown.get(key) for key in ("reason", "host", "device")}
+    return Trial(
+        row.number,
+        row.state,
+        candidate,
+        row.params,
+        own,
+        record.params,
+        result,
+        needs=row.needs,
+        **said,
+    )

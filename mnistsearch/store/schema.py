@@ -1,7 +1,9 @@
-"""The tables. Times are seconds since 1970 on the database's clock."""
+"""The side tables, for what Optuna's lack. Times are seconds since 1970 on the database's clock.
+
+None refers to Optuna's tables by a foreign key, so Optuna's own tools can delete or rename a study.
+"""
 
 from sqlalchemy import (
-    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -16,14 +18,13 @@ from sqlalchemy import (
 )
 
 #: Raise this with any change that an earlier release would misread, and migrate older stores.
-#: Format 2 has the tables of format 1, and more keys in its recipes.
-FORMAT = 2
+FORMAT = 3
 
 metadata = MetaData()
 
 
-def _study() -> Column[int]:
-    return Column("study", ForeignKey(studies.c.id, ondelete="CASCADE"), primary_key=True)
+def _study() -> Column[str]:
+    return Column("study", ForeignKey(searches.c.uuid, ondelete="CASCADE"), primary_key=True)
 
 
 version = Table("mnistsearch_format", metadata, Column("version", Integer, primary_key=True))
@@ -36,84 +37,81 @@ datasets = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-studies = Table(
-    "mnistsearch_studies",
+#: A row for each study: what it searches for, and how far it has come.
+searches = Table(
+    "mnistsearch_searches",
     metadata,
-    Column("id", Integer, primary_key=True),
-    # A name can be used again, and a restored database repeats ids.
-    Column("uuid", Text, nullable=False, unique=True),
-    Column("name", Text, nullable=False, unique=True),
+    # The Optuna study has this among its attributes. Names and ids can be used again.
+    Column("uuid", Text, primary_key=True),
     Column("created", Double, nullable=False),
-    Column("settings", JSON, nullable=False),
     Column("digest", Text, nullable=False),
-    Column("summary", JSON, nullable=False),
-    Column("task", JSON, nullable=False),
+    # JSON: the settings, the values of every choice, and the data set's summary.
+    Column("settings", Text, nullable=False),
+    Column("ranges", Text, nullable=False),
+    Column("summary", Text, nullable=False),
     Column("state", Text, nullable=False),
     # The fault that stopped the study.
     Column("fault", Text),
     Column("exhausted", Boolean, nullable=False, default=False),
     Column("trial_limit", Integer),
     Column("second_limit", Double),
-    # The wall time with a trial running, and when it was last brought up to date.
+    # The time used, and when that was last brought up to date; null while the clock stands.
     Column("seconds", Double, nullable=False, default=0),
     Column("clock", Double),
+    # When a `search` command, whose time counts even between trials, was last heard from.
+    Column("attended", Double),
     # How many proposals were asked for: each has its own number, and so its own randomness.
     Column("draws", Integer, nullable=False, default=0),
     # Rises with each write. A changed trial takes its value, so readers fetch only what is new.
     Column("revision", BigInteger, nullable=False, default=0),
-    sqlite_autoincrement=True,
 )
 
-trials = Table(
-    "mnistsearch_trials",
+#: A row for each trial that our workers train: its place in the queue, its lease, and the front.
+queue = Table(
+    "mnistsearch_queue",
     metadata,
     _study(),
     Column("number", Integer, primary_key=True),
     Column("revision", BigInteger, nullable=False),
+    # The trial's state, or "foreign" once another Optuna process has taken the trial over.
     Column("state", Text, nullable=False),
     Column("origin", Text, nullable=False),
     Column("family", Text, nullable=False),
     Column("params", BigInteger, nullable=False),
-    Column("macs", BigInteger, nullable=False),
-    Column("ram", BigInteger),
+    Column("teacher", Text),
     Column("val_accuracy", Double),
-    # On its family's front.
-    Column("leads", Boolean, nullable=False, default=False),
+    Column("on_front", Boolean, nullable=False, default=False),
     # How many times this candidate was lost before.
     Column("losses", Integer, nullable=False, default=0),
     # The token of whoever trains it, and that worker's last heartbeat.
     Column("lease", Text),
     Column("seen", Double),
-    Column("started", Double),
-    Column("ended", Double),
-    Column("host", Text),
-    Column("device", Text),
-    Column("reason", Text),
-    Column("candidate", JSON, nullable=False),
-    Column("choices", JSON, nullable=False),
-    Column("result", JSON),
-    Column("distributions", JSON, nullable=False),
-    Column("curve", JSON),
-    Index("mnistsearch_trials_revision", "study", "revision"),
-    Index("mnistsearch_trials_state", "state", "study", "origin"),
-    Index("mnistsearch_trials_leads", "study", "leads"),
+    # The seconds that it turned out to need. It waits until the study has that many left.
+    Column("needs", Double),
+    # JSON. Optuna keeps no learning curve for a study of two objectives.
+    Column("curve", Text),
+    Index("mnistsearch_queue_revision", "study", "revision"),
+    Index("mnistsearch_queue_state", "state", "study", "origin"),
+    Index("mnistsearch_queue_front", "study", "on_front"),
 )
 
 models = Table(
-    "mnistsearch_models",
+    "mnistsearch_trial_models",
     metadata,
     _study(),
     Column("number", Integer, primary_key=True),
+    Column("sha256", Text, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )
 
 teachers = Table(
-    "mnistsearch_teachers",
+    "mnistsearch_teacher_models",
     metadata,
     _study(),
     Column("architecture", Text, primary_key=True),
     # The lease of the trial whose worker trains the teacher.
     Column("lease", Text),
+    Column("sha256", Text),
     Column("data", LargeBinary),
 )
 

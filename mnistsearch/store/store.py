@@ -1,27 +1,28 @@
 """The store as a whole: opening it, and creating and finding its studies."""
 
-import itertools
+import logging
 import uuid
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, Row, delete
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.settings import Settings
-from mnistsearch.store import records
-from mnistsearch.store.database import Database, StoreError
-from mnistsearch.store.ledger import Ledger
+from mnistsearch.store import images, optuna_tables, schema
+from mnistsearch.store.creation import add_study, free_name
+from mnistsearch.store.database import Database, StoreError, StoreFull
 from mnistsearch.store.location import Location
-from mnistsearch.store.schema import datasets, studies
-from mnistsearch.store.study import Study
+from mnistsearch.store.schema import searches
+from mnistsearch.store.study import OWNED, Study, study_rows
+from mnistsearch.store.transaction import Transaction
 from searchspace import way_out
 
 if TYPE_CHECKING:
-    from mnistsearch.datasets import Dataset
-    from mnistsearch.store.optuna_storage import OptunaStorage
+    from optuna.storages import RDBStorage
 
-#: Both databases limit one value to a gigabyte, and their drivers copy each value several times.
-PART_BYTES = 8 << 20
+    from mnistsearch.datasets import Dataset
+
+log = logging.getLogger(__name__)
 
 
 class Store:
@@ -42,8 +43,14 @@ class Store:
             raise StoreError(
                 f"cannot open the store {self}: {error.strerror}. Give another --storage."
             ) from None
+        self._damaged: set[str] = set()
         if not self._absent:
-            self.database.prepare()
+            with self.database.reading(any_format=True) as connection:
+                found = self.database.format(connection)
+            if found != schema.FORMAT:
+                from mnistsearch.store.migrations import upgrade
+
+                upgrade(self.database, new=found is None)
 
     def __str__(self) -> str:
         """The URL, without its password."""
@@ -59,16 +66,24 @@ class Store:
         self.database.close()
 
     def studies(self) -> list[Study]:
-        """Every study, oldest first."""
-        if self._absent:
-            return []
-        with self.database.transaction() as connection:
-            rows = connection.execute(select(studies).order_by(studies.c.id)).all()
-        return [Study(self, row) for row in rows]
+        """Every study, oldest first. A damaged one is left out, with a warning."""
+        found = []
+        for row in self._rows():
+            try:
+                found.append(Study(self, row))
+            except StoreError as error:
+                if row.uuid not in self._damaged:
+                    log.warning("Warning: %s", error)
+                self._damaged.add(row.uuid)
+        return found
 
     def study(self, name: str | None = None) -> Study:
         """The study of that name, or the newest."""
-        known = {study.name: study for study in self.studies()}
+        return Study(self, self.find(name))
+
+    def find(self, name: str | None) -> Row[Any]:
+        """The row of the study of that name, or of the newest, even if the study is damaged."""
+        known = {row.study_name: row for row in self._rows()}
         if name in known:
             return known[name]
         if known and name is None:
@@ -83,59 +98,63 @@ class Store:
 
     def create(self, settings: Settings, dataset: "Dataset") -> Study:
         """Queue a study with a copy of its data set. Nothing is stored unless all is well."""
-        task = dataset.task
-        settings.check(task)
-        digest, data, summary = dataset.digest, dataset.to_bytes(), dataset.summary()
+        settings.check(dataset.task)
+        summary, key = dataset.summary(), uuid.uuid4().hex
+        word = "".join(letter if letter.isalnum() else "-" for letter in dataset.name[:60])
+        stem = f"{word.strip('-') or 'images'}-{settings.budget or 'experiments'}"
+        self.database.load_optuna()
         with self.database.exclusive() as connection:
-            self.database.mark(connection)
-            name = _free_name(connection, settings, dataset.name)
-            _keep(connection, digest, data)
-            now = self.database.now(connection)
-            values = {
-                "uuid": uuid.uuid4().hex,
-                "name": name,
-                "created": now,
-                "settings": settings.to_dict(),
-                "digest": digest,
-                "summary": summary,
-                "task": {"shape": list(task.shape), "classes": task.classes},
+            name = free_name(connection, settings.name or stem)
+            if settings.name not in (None, name):
+                raise InputError(
+                    f"there is already a study {settings.name!r}. Give another --name, "
+                    "or resume or delete that study."
+                )
+            images.keep(connection, dataset)
+            columns = {
+                "uuid": key,
+                "created": self.database.now(connection),
                 "state": "running",
                 "trial_limit": settings.trials,
                 "second_limit": settings.minutes and settings.minutes * 60,
             }
-            connection.execute(insert(studies), values)
-            row = connection.execute(select(studies).where(studies.c.name == name)).one()
-            ledger = Ledger(connection, row, now, settings)
-            for experiment in settings.experiments:
-                for candidate in experiment.candidates():
-                    ledger.add(records.candidate_columns(candidate, task))
-        return Study(self, row)
+            row = add_study(self.database, connection, name, settings, summary, columns)
+            study = Study(self, row)
+            runs = [each for experiment in settings.experiments for each in experiment.candidates()]
+            Transaction(study, connection, row).add(runs)
+            _delete_orphans(connection)
+        return study
 
-    def optuna_storage(self) -> "OptunaStorage":
-        """The store as a read-only Optuna storage, for `optuna.load_study` and the dashboard."""
-        from mnistsearch.store.optuna_storage import OptunaStorage
+    def delete(self, key: str) -> None:
+        """Delete the study with this `uuid`, even on a disk too full for SQLite's journal."""
+        try:
+            self._delete(key, journal=True)
+        except StoreFull:
+            self._delete(key, journal=False)
 
-        return OptunaStorage(self)
+    def optuna_storage(self) -> "RDBStorage":
+        """The store as Optuna's own storage, as `optuna.load_study` would open it by its URL."""
+        return self.database.optuna_storage()
+
+    def _rows(self) -> list[Row[Any]]:
+        if self._absent:
+            return []
+        found: dict[str, Row[Any]] = {}
+        with self.database.reading() as connection:
+            for row in connection.execute(study_rows(searches)):
+                found.setdefault(row.uuid, row)
+        return list(found.values())
+
+    def _delete(self, key: str, *, journal: bool) -> None:
+        with self.database.exclusive(journal=journal) as connection:
+            row = connection.execute(study_rows().where(searches.c.uuid == key)).first()
+            connection.execute(delete(searches).where(searches.c.uuid == key))
+            if row:
+                optuna_tables.delete_study(connection, row.study_id)
+            _delete_orphans(connection)
 
 
-def _free_name(connection: Connection, settings: Settings, dataset: str) -> str:
-    taken = set(connection.scalars(select(studies.c.name)))
-    if settings.name in taken:
-        raise InputError(
-            f"there is already a study {settings.name!r}. Give another --name, "
-            "or resume or delete that study."
-        )
-    word = "".join(letter if letter.isalnum() else "-" for letter in dataset[:60]).strip("-")
-    stem = f"{word or 'images'}-{settings.budget or 'experiments'}"
-    names = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
-    return settings.name or next(name for name in names if name not in taken)
-
-
-def _keep(connection: Connection, digest: str, data: bytes) -> None:
-    if (
-        connection.scalar(select(datasets.c.part).where(datasets.c.digest == digest).limit(1))
-        is None
-    ):
-        for part, start in enumerate(range(0, len(data), PART_BYTES)):
-            values = {"digest": digest, "part": part, "data": data[start : start + PART_BYTES]}
-            connection.execute(insert(datasets), values)
+def _delete_orphans(connection: Connection) -> None:
+    """Clear away what is left of studies that were deleted, here or through Optuna."""
+    connection.execute(delete(searches).where(searches.c.uuid.not_in(OWNED)))
+    images.delete_unused(connection)

@@ -1,26 +1,53 @@
 """One stored study: what it has found, and the switches that users have on it."""
 
 import contextlib
+import json
+import logging
 import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
-from mnistsearch.core.errors import InputError
+from mnistsearch.core.deadlines import minutes_for
+from mnistsearch.core.errors import DamagedModel, InputError
 from mnistsearch.core.fronts import pareto
 from mnistsearch.core.settings import Settings, checked
 from mnistsearch.core.trials import Candidate, Trial
-from mnistsearch.store import database, records
-from mnistsearch.store.ledger import STATES, Ledger, count_trials
-from mnistsearch.store.schema import datasets, models, studies, trials, workers
-from searchspace import FAMILIES, Shape, Task
+from mnistsearch.store import database, images, optuna_tables, records
+from mnistsearch.store.database import StoreError
+from mnistsearch.store.optuna_tables import OWNER, studies, study_attrs
+from mnistsearch.store.progress import STATES
+from mnistsearch.store.schema import models, queue, searches, workers
+from mnistsearch.store.transaction import COLUMNS, Transaction, count_trials, with_checksum
+from searchspace import FAMILIES, Architecture, Shape, Space, Task
 
 if TYPE_CHECKING:
     from mnistsearch.datasets import Dataset
     from mnistsearch.store.store import Store
+
+#: Our id for a study, from the JSON in which Optuna keeps it.
+_UUID = func.replace(study_attrs.c.value_json, '"', "")
+#: The ids of the studies that Optuna still has.
+OWNED = select(_UUID).where(study_attrs.c.key == OWNER)
+
+log = logging.getLogger(__name__)
+
+
+def study_rows(*columns: Any) -> Select[Any]:
+    """Our rows with Optuna's id and name, oldest first. A study comes before any copy of it."""
+    return (
+        select(*columns, studies.c.study_id, studies.c.study_name)
+        .select_from(searches)
+        .join(study_attrs, (study_attrs.c.key == OWNER) & (searches.c.uuid == _UUID))
+        .join(studies, studies.c.study_id == study_attrs.c.study_id)
+        .order_by(searches.c.created, studies.c.study_id)
+    )
+
+
+_CHANGING = study_rows(*(c for c in searches.c if c.name not in ("settings", "ranges", "summary")))
 
 
 class StudyGone(InputError):
@@ -50,17 +77,32 @@ class Study:
 
     def __init__(self, store: "Store", row: Row[Any]) -> None:
         self.store, self.database = store, store.database
-        self.id: int = row.id
+        #: Its id in Optuna's storage, and ours.
+        self.id: int = row.study_id
         self.uuid: str = row.uuid
-        self.name: str = row.name
-        self.created = datetime.fromtimestamp(row.created, UTC)
-        self.settings = Settings.from_dict(row.settings)
-        #: The data set's content hash, and its `summary()`.
+        self.name: str = row.study_name
+        #: The data set's content hash.
         self.digest: str = row.digest
-        self.summary: dict[str, Any] = row.summary
-        self.task = Task(Shape(*row.task["shape"]), row.task["classes"])
+        try:
+            self.created = datetime.fromtimestamp(row.created, UTC)
+            self.settings = settings = Settings.from_dict(json.loads(row.settings))
+            #: The data set's `summary()`.
+            self.summary: dict[str, Any] = json.loads(row.summary)
+            self.task = Task(Shape(*self.summary["shape"]), len(self.summary["class_names"]))
+            ranges = {name: tuple(values) for name, values in json.loads(row.ranges).items()}
+            #: What it samples from, as that was when it was created. None without a budget.
+            self.space: Space | None = None
+            if settings.budget:
+                bounds = settings.budget, settings.families, settings.min_params, settings.limits
+                self.space = Space(*bounds, ranges)
+        except (ValueError, LookupError, TypeError, AttributeError, InputError) as error:
+            raise StoreError(
+                f"study {self.name!r} is damaged ({type(error).__name__}). "
+                "Restore the store from a backup, or delete the study."
+            ) from error
         self._history: dict[int, Trial] = {}
         self._revision = -1
+        self._damaged: set[int] = set()
         self._reading = threading.Lock()
 
     def __repr__(self) -> str:
@@ -68,7 +110,7 @@ class Study:
 
     def status(self) -> Status:
         with self.reading() as (connection, row):
-            counts = count_trials(connection, self.id)
+            counts = count_trials(connection, self.uuid)
             alive = workers.c.seen > self.database.now(connection) - database.GRACE
             serves = func.coalesce(workers.c.study, self.uuid) == self.uuid
             processes = connection.scalar(
@@ -92,23 +134,33 @@ class Study:
 
     def history(self) -> list[Trial]:
         """Every trial without its curve, in order. Only what changed since last time is fetched."""
-        with self._reading, self.reading() as (connection, _):
-            changed = select(*records.COLUMNS).where(
-                trials.c.study == self.id, trials.c.revision > self._revision
-            )
-            for row in connection.execute(changed.order_by(trials.c.number)).all():
-                self._history[row.number] = records.read_trial(row)
-                self._revision = max(self._revision, row.revision)
-            return list(self._history.values())
+        with self._reading, self.reading() as (connection, row):
+            changed = self._rows(COLUMNS, queue.c.revision > self._revision)
+            rows = connection.execute(changed).all()
+            found = {trial.number: trial for trial in self._trials(connection, row, rows)}
+            for number in {each.number for each in rows} - found.keys():
+                self._history.pop(number, None)
+            self._history |= found
+            self._revision = row.revision
+            return [self._history[number] for number in sorted(self._history)]
 
     def trial(self, number: int) -> Trial:
-        if 0 <= number < 2**31 and (found := self._select(trials.c.number == number)):
+        if 0 <= number < 2**31 and (found := self._select(queue.c.number == number, strict=True)):
             return found[0]
         raise InputError(f"study {self.name!r} has no trial {number}. See `mnistsearch front`.")
 
     def troubles(self, count: int) -> list[Trial]:
         """The latest trials that were pruned or failed."""
-        return self._select(trials.c.state.in_(["pruned", "failed"]))[-count:]
+        ended = queue.c.study == self.uuid, queue.c.state.in_(["pruned", "failed"])
+        latest = select(queue.c.number).where(*ended).order_by(queue.c.number.desc()).limit(count)
+        return self._select(queue.c.number.in_(latest.correlate(None)))
+
+    def waiting(self) -> list[Trial]:
+        return self._select(queue.c.state == "waiting")
+
+    def admits(self, architecture: Architecture) -> bool:
+        """Whether a network is within all of the study's limits, and so may be on the front."""
+        return not self.space or self.space.admits(architecture, self.task)
 
     def front(self, family: str | None = None) -> list[Trial]:
         """The front of all trials or of one family's, smallest first. Each has its model."""
@@ -126,102 +178,125 @@ class Study:
     def model(self, number: int) -> bytes:
         """A trial's model, as the bytes of a .keras file."""
         state = self.trial(number).state
+        this = models.c.study == self.uuid, models.c.number == number
         with self.reading() as (connection, _):
-            data = connection.scalar(
-                select(models.c.data).where(models.c.study == self.id, models.c.number == number)
-            )
-        if data is not None:
-            return data
+            row = connection.execute(select(models).where(*this)).first()
+        again = f"`mnistsearch train --trial {number} --out model.keras` trains it again."
+        if row and with_checksum(row.data)["sha256"] == row.sha256:
+            return row.data
+        if row:
+            raise DamagedModel(f"the stored model of trial {number} is damaged. {again}")
         if state != "complete":
             raise InputError(
                 f"trial {number} is {state} and has no model. See `mnistsearch front`."
             )
-        raise InputError(
-            f"trial {number} is on no front, so its model was dropped. "
-            f"`mnistsearch train --trial {number} --out model.keras` trains it again."
-        )
+        raise InputError(f"trial {number} is on no front, so its model was dropped. {again}")
 
     def dataset_bytes(self) -> bytes:
-        parts = select(datasets.c.data).where(datasets.c.digest == self.digest)
         with self.reading() as (connection, _):
-            return b"".join(connection.scalars(parts.order_by(datasets.c.part)))
+            return images.read(connection, self.digest)
 
     def dataset(self) -> "Dataset":
         """The images as they were when the study was created."""
         from mnistsearch.datasets import Dataset
 
-        return Dataset.from_bytes(self.dataset_bytes())
+        # Studies of the same pixels share one copy, which has the name that it first came with.
+        shared = Dataset.from_bytes(self.dataset_bytes(), self.digest)
+        return replace(shared, name=self.summary["name"], notes=tuple(self.summary["notes"]))
 
     def enqueue(self, candidates: Iterable[Candidate]) -> list[int]:
         """Queue candidates for the workers, and return their trials' numbers."""
-        with self.writing() as ledger:
-            return [ledger.add(records.candidate_columns(each, self.task)) for each in candidates]
+        candidates = list(candidates)
+        with self.writing() as transaction:
+            if any(candidate.origin == "enqueued" for candidate in candidates):
+                transaction.progress.reopen()
+            return transaction.add(candidates)
 
     def cancel(self, numbers: Iterable[int]) -> None:
         """Prune those of these trials that have not finished."""
-        with self.writing() as ledger:
-            ledger.cancel(trials.c.number.in_(list(numbers)))
+        with self.writing() as transaction:
+            transaction.cancel(queue.c.number.in_(list(numbers)))
 
     def stop(self, fault: str | None = None) -> None:
         """Start no more trials, and cancel queued refinements. Running trials finish."""
-        with self.writing() as ledger:
-            ledger.cancel(trials.c.origin == "refine", trials.c.state == "waiting")
-            if ledger.state == "running":
-                ledger.state, ledger.fault = "stopped", fault
+        with self.writing() as transaction:
+            transaction.cancel(queue.c.origin == "refine", queue.c.state == "waiting")
+            if transaction.progress.state == "running":
+                transaction.progress.state, transaction.progress.fault = "stopped", fault
 
     def resume(self, *, trials: int | None = None, minutes: float | None = None) -> None:
         """Let the study go on, adding to its limits. The other limit, if spent, is lifted."""
         if trials is not None and self.settings.budget is None:
             raise InputError(f"study {self.name!r} samples no trials. Leave out --trials.")
-        with self.writing() as ledger:
-            ledger.extend(
+        with self.writing() as transaction:
+            transaction.progress.extend(
                 None if trials is None else checked("trials", trials),
                 None if minutes is None else checked("minutes", minutes) * 60,
             )
-            if ledger.done():
+            if (progress := transaction.recount()).done:
                 advice = "Add to its limits with --trials or --minutes."
-                if not ledger.out_of_time and (ledger.exhausted or not self.settings.budget):
+                if needs := [row.needs for row in transaction.rows(queue.c.needs > 0)]:
+                    advice = f"What it has left needs --minutes {minutes_for(min(needs))}."
+                elif not progress.out_of_time and (progress.exhausted or not self.space):
                     advice = "It has nothing left to try: create another."
                 raise InputError(f"study {self.name!r} is finished. {advice}")
-            ledger.state, ledger.fault = "running", None
+            progress.state, progress.fault = "running", None
 
     def delete(self) -> None:
         """Remove the study with its trials and models, and its data set unless another uses it."""
-        with self.database.exclusive() as connection:
-            connection.execute(delete(studies).where(studies.c.uuid == self.uuid))
-            unused = datasets.c.digest.not_in(select(studies.c.digest))
-            connection.execute(delete(datasets).where(unused))
+        self.store.delete(self.uuid)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[tuple[Connection, Row[Any]]]:
-        with self.database.transaction() as connection:
+        with self.database.reading() as connection:
             yield connection, self._row(connection)
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[Ledger]:
+    def writing(self) -> Iterator[Transaction]:
         """A transaction that holds the study's lock. Every change to a study is made in one."""
-        with self.database.transaction() as connection:
-            # Writing first takes the row's lock on Postgres, and the file's on SQLite.
-            this = studies.update().where(studies.c.uuid == self.uuid)
-            connection.execute(this.values(revision=studies.c.revision + 1))
-            self.database.mark(connection)
-            row = self._row(connection)
-            ledger = Ledger(connection, row, self.database.now(connection), self.settings)
-            yield ledger
-            ledger.close()
+        self.database.load_optuna()
+        with self.database.writing() as connection:
+            # Writing first takes the row's lock on Postgres.
+            this = searches.update().where(searches.c.uuid == self.uuid)
+            connection.execute(this.values(revision=searches.c.revision + 1))
+            transaction = Transaction(self, connection, self._row(connection))
+            yield transaction
+            transaction.close()
 
     def _row(self, connection: Connection) -> Row[Any]:
-        changing = [column for column in studies.c if column.name not in ("settings", "summary")]
-        row = connection.execute(select(*changing).where(studies.c.uuid == self.uuid)).first()
+        row = connection.execute(_CHANGING.where(searches.c.uuid == self.uuid)).first()
         if row is None:
             raise StudyGone(f"study {self.name!r} was deleted.")
         return row
 
     def _leaders(self) -> list[Trial]:
-        return self._select(trials.c.leads)
+        return self._select(queue.c.on_front)
 
-    def _select(self, *where: ColumnElement[bool]) -> list[Trial]:
-        query = select(*records.COLUMNS, trials.c.curve).where(trials.c.study == self.id, *where)
-        with self.reading() as (connection, _):
-            rows = connection.execute(query.order_by(trials.c.number)).all()
-        return [records.read_trial(row) for row in rows]
+    def _rows(self, columns: Iterable[Any], *where: ColumnElement[bool]) -> Select[Any]:
+        return select(*columns).where(queue.c.study == self.uuid, *where).order_by(queue.c.number)
+
+    def _select(self, *where: ColumnElement[bool], strict: bool = False) -> list[Trial]:
+        with self.reading() as (connection, row):
+            rows = connection.execute(self._rows(queue.c, *where)).all()
+            return list(self._trials(connection, row, rows, strict))
+
+    def _trials(
+        self,
+        connection: Connection,
+        study: Row[Any],
+        rows: Sequence[Row[Any]],
+        strict: bool = False,
+    ) -> Iterator[Trial]:
+        """The trials of these rows. A damaged one is an error if `strict`, and else left out."""
+        rows = [row for row in rows if row.state != "foreign"]
+        found = optuna_tables.read(connection, study.study_id, [row.number for row in rows])
+        for row in rows:
+            try:
+                yield records.read_trial(found.get(row.number), row, self.task)
+            except ValueError as error:
+                problem = f"trial {row.number} of study {self.name!r} is damaged ({error})"
+                if strict:
+                    raise StoreError(f"{problem}. Choose another.") from None
+                if row.number not in self._damaged:
+                    log.warning("Warning: %s, and is left out.", problem)
+                self._damaged.add(row.number)

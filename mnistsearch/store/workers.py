@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
-from mnistsearch.store.schema import studies, trials, workers
+from mnistsearch.store.schema import queue, searches, workers
 from mnistsearch.store.store import Store
+from mnistsearch.store.study import OWNED
 
 #: Seconds after which the entry of a worker that never signed off is cleared away.
 FORGOTTEN = 3600
@@ -24,28 +25,28 @@ class Demand:
 
 
 def demand(store: Store, *, refinements_only: bool = False) -> list[Demand]:
-    refine = trials.c.origin == "refine"
-    running = select(trials.c.study, func.count(), func.min(trials.c.seen)).where(
-        trials.c.state == "running", *[refine] * refinements_only
+    refine = queue.c.origin == "refine"
+    running = select(queue.c.study, func.count(), func.min(queue.c.seen)).where(
+        queue.c.state == "running", *[refine] * refinements_only
     )
-    refining = select(trials.c.study).where(trials.c.state == "waiting", refine)
-    is_open: ColumnElement[bool] = studies.c.id.in_(refining)
+    refining = select(queue.c.study).where(queue.c.state == "waiting", refine)
+    is_open: ColumnElement[bool] = searches.c.uuid.in_(refining)
     if not refinements_only:
-        is_open |= studies.c.state == "running"
-    busy = running.group_by(trials.c.study).subquery()
+        is_open |= searches.c.state == "running"
+    busy = running.group_by(queue.c.study).subquery()
     _, count, seen = busy.c
     query = (
-        select(studies.c.uuid, func.coalesce(count, 0), seen, is_open)
-        .outerjoin(busy, busy.c.study == studies.c.id)
-        .where(is_open | (count > 0))
+        select(searches.c.uuid, func.coalesce(count, 0), seen, is_open)
+        .outerjoin(busy, busy.c.study == searches.c.uuid)
+        .where(is_open | (count > 0), searches.c.uuid.in_(OWNED))
     )
-    with store.database.transaction() as connection:
-        return [Demand(*row) for row in connection.execute(query.order_by(studies.c.id))]
+    with store.database.reading() as connection:
+        return [Demand(*row) for row in connection.execute(query.order_by(searches.c.created))]
 
 
 def announce(store: Store, worker: str, processes: int, study: str | None) -> float:
     """Say that a worker is alive, and return the database's time."""
-    with store.database.transaction() as connection:
+    with store.database.writing() as connection:
         now = store.database.now(connection)
         this = update(workers).where(workers.c.id == worker)
         if not connection.execute(this.values(seen=now)).rowcount:
@@ -56,5 +57,5 @@ def announce(store: Store, worker: str, processes: int, study: str | None) -> fl
 
 
 def retire(store: Store, worker: str) -> None:
-    with store.database.transaction() as connection:
+    with store.database.writing() as connection:
         connection.execute(delete(workers).where(workers.c.id == worker))

@@ -8,6 +8,14 @@ from dataclasses import dataclass, replace
 import keras
 import numpy as np
 
+from mnistsearch.core.deadlines import (
+    LEAST_STEPS,
+    PLANNED_SHARE,
+    Deadline,
+    Speed,
+    affordable_steps,
+    statistics_steps,
+)
 from mnistsearch.core.errors import CandidateError, InputError
 from mnistsearch.core.lengths import resolved
 from mnistsearch.core.trials import Epoch, Result
@@ -17,8 +25,9 @@ from mnistsearch.training import backend, keras_model, models
 from mnistsearch.training.batches import batches_of
 from mnistsearch.training.focus import Focus
 from mnistsearch.training.loop import Outcome, Run, loop_for
-from mnistsearch.training.optimizer import step_scalars
+from mnistsearch.training.optimizer import State, step_scalars
 from searchspace import Architecture, Recipe
+from searchspace.recipe import MAX_EPOCHS
 
 WARM_UP = 0.05
 #: Under the linear schedule this last share of the steps sees the images as they are; but no
@@ -26,6 +35,10 @@ WARM_UP = 0.05
 PLAIN_ENDING, PLAIN_STEPS = 0.1, 1600
 #: Normalisation statistics are measured afresh, on about this many images, before each delivery.
 STATISTICS_IMAGES = 5000
+#: Steps are timed for about this many seconds before a run is planned.
+PROBE_SECONDS = 0.2
+#: A run that has fallen behind its plan is stopped this many seconds after the deadline.
+TOLERANCE = 1.0
 
 OnEpoch = Callable[[Epoch, int], None]
 
@@ -43,29 +56,34 @@ def train(
     seed: int = 0,
     *,
     teacher: keras.Model | None = None,
+    deadline: Deadline | None = None,
     on_epoch: OnEpoch | None = None,
 ) -> Trained:
     """Train on the training split and score on the validation split.
 
     A recipe that names a teacher trains it first, unless it is given. Raises CandidateError if
-    the network diverges or does not fit in memory.
+    the network diverges or does not fit in memory. A deadline shortens the run to fit, and the
+    result's recipe repeats the shortened run; if too little would be left, it raises OutOfTime.
     """
     recipe = resolved(recipe or Recipe(), architecture.params(dataset.task), len(dataset.train))
     if recipe.teacher and teacher is None:
         teacher = train_teacher(recipe, dataset, seed).model
     try:
-        return _Training(architecture, dataset, recipe, seed, teacher).run(on_epoch)
+        return _Training(architecture, dataset, recipe, seed, teacher).run(deadline, on_epoch)
     except Exception as error:
         if not backend.out_of_memory(error):
             raise
         raise CandidateError("the network ran out of memory. Lower its size or batch.") from None
 
 
-def train_teacher(recipe: Recipe, dataset: Dataset, seed: int = 0) -> Trained:
-    """The recipe's teacher, trained by the default recipe."""
+def train_teacher(
+    recipe: Recipe, dataset: Dataset, seed: int = 0, deadline: Deadline | None = None
+) -> Trained:
+    """The recipe's teacher, trained by the whole default recipe or not at all."""
     if recipe.teacher is None:
         raise InputError("the recipe names no teacher. Give it one.")
-    return train(Architecture.parse(recipe.teacher), dataset, Recipe(), seed)
+    whole = deadline and replace(deadline, may_cut=False)
+    return train(Architecture.parse(recipe.teacher), dataset, Recipe(), seed, deadline=whole)
 
 
 class _Training:
@@ -78,12 +96,7 @@ class _Training:
         teacher: keras.Model | None,
     ):
         assert recipe.epochs is not None and recipe.rate is not None
-        self.dataset, self.recipe, self.epochs, self.rate = (
-            dataset,
-            recipe,
-            recipe.epochs,
-            recipe.rate,
-        )
+        self.dataset, self.recipe, self.rate = dataset, recipe, recipe.rate
         self.taught = models.logits(teacher, dataset.train.images) if recipe.teacher else None
         started = time.perf_counter()
         self.rng = np.random.default_rng(seed)
@@ -92,22 +105,25 @@ class _Training:
         self.loop = loop_for(architecture, dataset.task, recipe.optimizer == "soap")
         self.model = keras_model.build(architecture, dataset.task)
         self.state = self.loop.optimizer.start(self.loop.layout.initial(recipe.init, self.rng))
-        self.steps, self.last_step = 0, self.epochs * self.batches.steps_per_epoch
-        # A run of no steps compiles everything, and leaves the random numbers alone.
-        spare = np.random.default_rng(0)
-        np.asarray(self._call(self._runs(spare)[0][0], 0, recipe, spare).scores)
+        self.steps, self.seconds = 0, 0.0
+        self._set_length(recipe.steps or recipe.epochs * self.batches.steps_per_epoch)
+        #: Whether the validation loss of every epoch steers the run.
+        self.watches_loss = bool(recipe.stop_after) or recipe.schedule == "plateau"
+        self.check_every = self._epochs_between_checks()
+        self.speed: Speed | None = None
+        self.uncut_seconds: float | None = None
+        self._rehearse(0)  # compiles everything
         self.compile_seconds = time.perf_counter() - started
 
-    def run(self, on_epoch: OnEpoch | None) -> Trained:
+    def run(self, deadline: Deadline | None, on_epoch: OnEpoch | None) -> Trained:
+        if deadline:
+            self._plan(deadline)
         recipe, curve = self.recipe, []
-        seconds, best, best_weights, flat = 0.0, Epoch(val_loss=math.inf), None, 0
-        validating, every = 0.0, self._epochs_between_checks()
+        best, best_weights, flat, validating = Epoch(val_loss=math.inf), None, 0, 0.0
         for number in range(1, self.epochs + 1):
-            started = time.perf_counter()
-            loss, accuracy = self._epoch()
-            seconds += time.perf_counter() - started
-            epoch = Epoch(epoch=number, loss=loss, accuracy=accuracy)
-            if (self.epochs - number) % every == 0:
+            loss, accuracy = self._epoch(deadline)
+            epoch, last = Epoch(epoch=number, loss=loss, accuracy=accuracy), self.steps == self.end
+            if last or (self.epochs - number) % self.check_every == 0:
                 started = time.perf_counter()
                 epoch["val_accuracy"], epoch["val_loss"] = self._validate()
                 validating += time.perf_counter() - started
@@ -122,49 +138,127 @@ class _Training:
             curve.append(epoch)
             if on_epoch:
                 on_epoch(epoch, self.epochs)
-            if recipe.stop_after and flat >= recipe.stop_after:
+            if last or (recipe.stop_after and flat >= recipe.stop_after):
                 break
         if best_weights:
             self.model.set_weights(best_weights)
-        result = Result(recipe, chosen["val_accuracy"], chosen["val_loss"], tuple(curve))
-        return Trained(
-            self.model,
-            replace(
-                result,
-                train_seconds=seconds,
-                total_train_seconds=seconds,
-                compile_seconds=self.compile_seconds,
-                images_per_second=self.steps * self.batches.batch / seconds,
-                validate_seconds=validating,
-                peak_memory=peak_memory(),
-            ),
+        result = Result(
+            self.recipe,
+            chosen["val_accuracy"],
+            chosen["val_loss"],
+            tuple(curve),
+            train_seconds=self.seconds,
+            total_train_seconds=self.seconds,
+            compile_seconds=self.compile_seconds,
+            images_per_second=self.steps * self.batches.batch / self.seconds,
+            validate_seconds=validating,
+            peak_memory=peak_memory(),
+            uncut_seconds=self.uncut_seconds,
         )
+        return Trained(self.model, result)
+
+    @property
+    def end(self) -> int:
+        """The step after which the run stops."""
+        return min(self.last_step, self.recipe.max_steps or self.last_step)
+
+    def _set_length(self, steps: int) -> None:
+        """Make the schedule this many steps long."""
+        self.epochs = min(math.ceil(steps / self.batches.steps_per_epoch), MAX_EPOCHS)
+        self.last_step = min(steps, self.epochs * self.batches.steps_per_epoch)
+        self.recipe = replace(self.recipe, epochs=self.epochs)
+
+    def _plan(self, deadline: Deadline) -> None:
+        """Measure the speed. If time is short, drop the checks on the way, and then steps."""
+        speed = self.speed = self._measured_speed()
+        checks = math.ceil(self.epochs / self.check_every)
+        if self._whole_seconds(self.end, checks) - self.compile_seconds < deadline.left:
+            return
+        if not self.watches_loss:
+            self.check_every = self.epochs
+        steps = affordable_steps(self.end, speed, deadline, self.compile_seconds)
+        # Any other schedule does not depend on its length, and is simply stopped in time.
+        if steps < self.end and self.recipe.schedule == "linear" and not self.recipe.stop_after:
+            self.uncut_seconds = self._whole_seconds(self.end, 1)
+            self.recipe = replace(self.recipe, steps=steps, max_steps=None)
+            self._set_length(steps)
+
+    def _whole_seconds(self, steps: int, checks: int) -> float:
+        assert self.speed
+        seconds = steps * self.speed.step + checks * self.speed.validation()
+        return self.compile_seconds + seconds / PLANNED_SHARE
+
+    def _keep_to(self, deadline: Deadline, coming: int) -> None:
+        """Bring the end forward if the coming steps would leave no time for validation."""
+        assert self.speed
+        step = self.seconds / self.steps if self.steps else self.speed.step
+        speed = replace(self.speed, step=step)
+        room = (deadline.left + TOLERANCE - speed.validation(self.steps + coming)) / step
+        least = LEAST_STEPS - self.steps
+        if (
+            deadline.may_cut
+            and (end := self.steps + max(int(room), least, 1)) < self.end
+            and room < coming
+        ):
+            self.uncut_seconds = self.uncut_seconds or self._whole_seconds(self.end, 1)
+            self.recipe = replace(self.recipe, max_steps=end)
+
+    def _measured_speed(self) -> Speed:
+        longest, overhead = self.batches.run_steps, self._rehearse(0)
+        one = max(self._rehearse(1) - overhead, 1e-6)
+        if (count := min(longest, int(PROBE_SECONDS / one))) > 1:
+            one = max(self._rehearse(count) - overhead, 1e-6) / count
+        scoring = models.scoring_seconds(self.model, self.dataset.validation.images)
+        return Speed(one + overhead / longest, scoring, self._statistics_steps())
+
+    def _rehearse(self, count: int) -> float:
+        """Seconds for a call of so many steps, which leaves weights and random numbers alone."""
+        spare = np.random.default_rng(0)
+        rows = self._runs(spare)[0][0]
+        started = time.perf_counter()
+        outcome = self._call(rows, count, self.recipe, spare)
+        np.asarray(outcome.scores)
+        self._turned(outcome.state)
+        return time.perf_counter() - started
 
     def _epochs_between_checks(self) -> int:
         """Scoring a tiny network takes about as long as an epoch of it, so check seldom."""
-        if self.recipe.stop_after or self.recipe.schedule == "plateau":
+        if self.watches_loss:
             return 1
         layout = self.loop.layout
         tiny = layout.architecture.macs(layout.task) < 500_000
         return max(math.ceil(self.epochs / 20), 12 if tiny else 1)
 
+    def _statistics_steps(self) -> int:
+        batches = self.batches
+        runs = math.ceil(STATISTICS_IMAGES / batches.batch / batches.run_steps)
+        return min(runs * batches.run_steps, batches.steps_per_epoch) * bool(self.loop.layout.norms)
+
     def _runs(self, rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
         return self.batches.epoch(self.focus.draw(rng))
 
-    def _epoch(self) -> tuple[float, float]:
-        sums = np.zeros(2)
+    def _epoch(self, deadline: Deadline | None) -> tuple[float, float]:
+        sums, first, started = np.zeros(2), self.steps, time.perf_counter() - self.seconds
         for rows, count in self._runs(self.rng):
+            if deadline:
+                self._keep_to(deadline, min(count, self.end - self.steps))
+            if not (count := min(count, self.end - self.steps)):
+                break
             ending = self.last_step - self.steps <= min(PLAIN_ENDING * self.last_step, PLAIN_STEPS)
             plain = ending and self.recipe.schedule == "linear"
             outcome = self._call(rows, count, None if plain else self.recipe, self.rng)
             sums += np.asarray(outcome.scores)
             self._check(sums)
-            self._check(*map(np.asarray, outcome.state.covariances))
             self.steps += count
             self.focus.note(rows[:count], np.asarray(outcome.misses)[:count])
-            self.state = self.loop.optimizer.turn(outcome.state)
-        loss, accuracy = (sums / self.batches.steps_per_epoch).tolist()
+            self.state = self._turned(outcome.state)
+            self.seconds = time.perf_counter() - started
+        loss, accuracy = (sums / (self.steps - first)).tolist()
         return loss, min(accuracy, 1.0)  # with weighted images it is an estimate
+
+    def _turned(self, state: State) -> State:
+        self._check(*map(np.asarray, state.covariances))
+        return self.loop.optimizer.turn(state)
 
     def _call(
         self,
@@ -198,16 +292,15 @@ class _Training:
 
     def _validate(self) -> tuple[float, float]:
         """Deliver the weights as they are now into the stock model, and score that."""
-        layout, batches = self.loop.layout, self.batches
-        sums, steps = np.zeros((2, 0)), 0
-        if layout.norms:
-            rng = np.random.default_rng(0)
-            # Drawn as the batches are, since the network has learnt with their statistics.
-            runs = self._runs(rng)[
-                : math.ceil(STATISTICS_IMAGES / batches.batch / batches.run_steps)
-            ]
-            seen = [self._call(rows, count, None, rng, learn=False).moments for rows, count in runs]
-            sums, steps = np.sum(seen, axis=0, dtype="float64"), sum(count for _, count in runs)
+        layout, cut = self.loop.layout, self.recipe.steps or self.recipe.max_steps
+        cut_at = self.steps if cut and self.steps == self.end else None
+        steps, rng = statistics_steps(self._statistics_steps(), cut_at), np.random.default_rng(0)
+        sums, left = np.zeros((2, sum(norm.size for norm in layout.norms))), steps
+        # Drawn as the batches are, since the network has learnt with their statistics.
+        for rows, count in self._runs(rng):
+            if count := min(count, left):
+                sums += np.asarray(self._call(rows, count, None, rng, learn=False).moments)
+                left -= count
         weights = [np.asarray(group) for group in self.state.weights]
         self._check(sums, *weights)
         layout.deliver(weights, sums / max(steps, 1), self.model)

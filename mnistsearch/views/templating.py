@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from PIL import Image
 
 from mnistsearch.core.metrics import accuracy_interval
-from searchspace import Shape
+from searchspace import COSTS, Shape
 from searchspace.notation import write_layer
 
 
@@ -64,9 +64,10 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.globals["costs"] = COSTS
 _templates.filters |= {
     "percent": "{:.2%}".format,
-    "number": "{:,.0f}".format,
+    "number": lambda value: "\N{EN DASH}" if value is None else f"{value:,.0f}",
     "interval": _interval,
     "size": _size,
     "duration": _duration,

@@ -1,19 +1,24 @@
 """Which study a free training process serves next, and with which candidate."""
 
 import contextlib
+import copy
+import functools
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from optuna.distributions import distribution_to_json
+from optuna.samplers import BaseSampler
 
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.core.trials import Result
-from mnistsearch.search import promotion as promise
-from mnistsearch.search import proposals
-from mnistsearch.store import Store, StoreError, Study, StudyGone, queue
-from mnistsearch.store import workers as roster
+from mnistsearch.search import promotion, proposals
+from mnistsearch.search.candidates import suggest
+from mnistsearch.search.context import Context
+from mnistsearch.search.evolution import EvolutionSampler
+from mnistsearch.store import Store, StoreError, Study, StudyGone, queue, workers
+from mnistsearch.store.draft import DraftStorage
 from mnistsearch.store.queue import Claim, Draw, Lease
 
 log = logging.getLogger(__name__)
@@ -23,16 +28,21 @@ log = logging.getLogger(__name__)
 class Assignment:
     study: Study
     claim: Claim
-    #: How good the candidate must be to earn each longer run.
-    bars: Any
+    #: The validation losses that earn the candidate each longer run.
+    thresholds: tuple[float, ...]
     #: The result of the trial whose runs this one carries on.
-    earlier: Result | None
+    previous: Result | None
 
 
 class Dispatcher:
-    """Serves every study in the store, or one. Only one thread at a time may call `next`."""
+    """Serves every study in the store, or one. Only one thread at a time may call `next`.
 
-    def __init__(self, store: Store, study: Study | None, refinements_only: bool) -> None:
+    A `sampler` takes the place of the one that a study's settings name.
+    """
+
+    def __init__(
+        self, store: Store, study: Study | None, refinements_only: bool, sampler: BaseSampler | None
+    ) -> None:
         self._store, self._refinements_only = store, refinements_only
         self.only = study.uuid if study else None
         #: The studies with work. Each holds its history, so the others are let go.
@@ -40,19 +50,24 @@ class Dispatcher:
         self._served: dict[str, float] = {}
         #: The study that was being asked when the store went away: it may hold the claim.
         self._asked: Study | None = None
-        self._lock = threading.Lock()
+        self._lock, self._sampling = threading.Lock(), threading.Lock()
+        self._drafts: dict[str, DraftStorage] = {}
+        # Optuna's samplers serve one study each, so any further study gets a copy.
+        self._sampler, self._unused = sampler, None if study else copy.deepcopy(sampler)
+        self._samplers: dict[str, BaseSampler] = {}
 
-    def demand(self) -> list[tuple[Study, roster.Demand]]:
+    def demand(self) -> list[tuple[Study, workers.Demand]]:
         with self._lock:
-            found = roster.demand(self._store, refinements_only=self._refinements_only)
+            found = workers.demand(self._store, refinements_only=self._refinements_only)
             wanted = {each.uuid: each for each in found if self.only in (None, each.uuid)}
             if wanted.keys() - self._studies.keys():
                 self._studies = {s.uuid: s for s in self._store.studies()} | self._studies
             if not self.only:
                 self._studies = {key: s for key, s in self._studies.items() if key in wanted}
+                self._drafts = {key: d for key, d in dict(self._drafts).items() if key in wanted}
             return [(s, wanted[key]) for key, s in self._studies.items() if key in wanted]
 
-    def next(self, lease: Lease, wary: bool) -> Assignment | bool:
+    def next(self, lease: Lease, cautious: bool) -> Assignment | bool:
         """A claimed trial; or else whether any study still has work waiting or under way."""
         demand = self.demand()
         # The study with the fewest running trials goes first; among equals, they take turns.
@@ -61,11 +76,12 @@ class Dispatcher:
         for study in unanswered + [study for study, need in demand if need.open]:
             self._asked = None
             try:
-                if claim := self._claim(study, lease, wary):
+                if claim := self._claim(study, lease, cautious):
                     self._served[study.uuid] = time.monotonic()
                     candidate, history = claim.candidate, study.history()
-                    bars = promise.bars(candidate, study.task, history)
-                    return Assignment(study, claim, bars, promise.earlier(candidate, history))
+                    losses = promotion.thresholds(candidate, study.task, history)
+                    previous = promotion.previous_result(candidate, history)
+                    return Assignment(study, claim, losses, previous)
             except StudyGone:
                 pass
             except StoreError:
@@ -73,37 +89,71 @@ class Dispatcher:
                 raise
             except Exception as error:  # one study's fault must not stop the others
                 log.debug("sampling failed", exc_info=True)
-                give_up(study, lease.token, f"sampling failed: {type(error).__name__}: {error}")
+                fault = f"sampling failed: {type(error).__name__}: {error}"
+                if self._sampler or isinstance(error, OSError | MemoryError | ImportError):
+                    raise MnistsearchError(fault) from error  # this worker's, not the study's
+                give_up(study, lease.token, fault)
         return bool(demand)
 
-    def _claim(self, study: Study, lease: Lease, wary: bool) -> Claim | None:
-        """Proposals are made outside the study's lock, so workers never wait for each other's."""
-        settings = study.settings
+    def after_trial(
+        self, assignment: Assignment, state: str, values: Sequence[float] | None = None
+    ) -> None:
+        """Let the caller's sampler see how a trial ends. The named ones need only the store."""
+        study, claim = assignment.study, assignment.claim
+        if self._sampler and claim.candidate.origin == "sampled":
+            with self._sampling:
+                self._draft_storage(study).after_trial(
+                    self._own_sampler(study), claim.number, state, values
+                )
+
+    def _claim(self, study: Study, lease: Lease, cautious: bool) -> Claim | None:
         while True:
-            taken = queue.take(study, lease, refinements_only=self._refinements_only, wary=wary)
+            taken = queue.take(
+                study, lease, refinements_only=self._refinements_only, cautious=cautious
+            )
             if not isinstance(taken, Draw):
                 return taken
-            assert settings.space
-            history = study.history()
-            proposal = proposals.propose(
-                settings.space,
-                study.task,
-                settings.seed,
-                taken.number,
-                history,
-                shapes=settings.shapes,
-                sampler=settings.sampler,
-                recipe=settings.recipe or None,
-                max_epochs=settings.max_epochs,
-                seconds_left=taken.seconds_left,
-            )
-            if proposal is None:
-                queue.exhaust(study)
-                continue
-            ranges = {k: distribution_to_json(v) for k, v in proposal.distributions.items()}
-            candidate, choices = proposal.candidate, dict(proposal.choices)
-            if claim := queue.add(study, lease, candidate, choices, ranges, known=len(history)):
-                return claim
+            with self._sampling:
+                if claim := self._sample(study, lease, taken):
+                    return claim
+
+    def _sample(self, study: Study, lease: Lease, draw: Draw) -> Claim | None:
+        """Proposals are made outside the study's lock, so workers never wait for each other's."""
+        assert study.space
+        history, storage = study.history(), self._draft_storage(study)
+        images = study.summary["counts"]["validation"]
+        context = Context(
+            study.settings, study.space, study.task, draw.number, history, draw.seconds_left, images
+        )
+        sampler = self._own_sampler(study) if self._sampler else proposals.named_sampler(context)
+        ask = functools.partial(storage.ask, sampler, draw.draft)
+        try:
+            proposal = suggest(ask(), context) if draw.enqueued else proposals.propose(context, ask)
+        except (ValueError, TypeError, KeyError) as error:
+            if not draw.enqueued:
+                raise
+            queue.reject(study, draw.draft.number, f"its parameters are not in the space: {error}")
+            return None
+        if proposal is None:
+            queue.exhaust(study)
+            return None
+        # Optuna's samplers may repeat themselves, with a new seed. Ours must not, nor a promotion.
+        unique = isinstance(sampler, EvolutionSampler) or not storage.asked
+        known = (history[-1].number + 1 if history else 0) if unique else None
+        record = storage.sampled(draw.draft, dict(proposal.choices))
+        return queue.add(study, lease, proposal.candidate, record, adopt=draw.enqueued, known=known)
+
+    def _draft_storage(self, study: Study) -> DraftStorage:
+        if not (storage := self._drafts.get(study.uuid)):
+            storage = self._drafts[study.uuid] = DraftStorage(study)
+        return storage
+
+    def _own_sampler(self, study: Study) -> BaseSampler:
+        if study.uuid not in self._samplers:
+            sampler = copy.deepcopy(self._unused) if self._samplers else self._sampler
+            assert sampler
+            self._samplers[study.uuid] = sampler
+        return self._samplers[study.uuid]
 
 
 def give_up(study: Study, token: str, fault: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mnistsearch import training
+from mnistsearch.core.deadlines import Deadline
 from mnistsearch.core.trials import Candidate, Epoch, Result
 from mnistsearch.datasets import Dataset
 from mnistsearch.training.runtime import configure, own_process
@@ -29,19 +30,23 @@ def prepare(device: str) -> None:
 def run(
     digest: str,
     candidate: Candidate,
-    bars: Any,
+    thresholds: Sequence[float],
     options: dict[str, Any],
     *,
     fetch: Fetch,
     on_epoch: Callable[[Epoch, int], None],
 ) -> tuple[Result, bytes]:
-    from mnistsearch.workers import runs as ladder
+    from mnistsearch.workers import runs
 
-    return ladder.run(candidate, _dataset(digest, fetch), bars, on_epoch=on_epoch, **options)
+    return runs.run(candidate, _dataset(digest, fetch), thresholds, on_epoch=on_epoch, **options)
 
 
-def teach(digest: str, architecture: str, seed: int, *, fetch: Fetch) -> bytes:
-    trained = training.train_teacher(Recipe(teacher=architecture), _dataset(digest, fetch), seed)
+def teach(
+    digest: str, architecture: str, seed: int, deadline: Deadline | None, *, fetch: Fetch
+) -> bytes:
+    trained = training.train_teacher(
+        Recipe(teacher=architecture), _dataset(digest, fetch), seed, deadline
+    )
     return training.save(trained.model)
 
 
@@ -61,5 +66,5 @@ def _dataset(digest: str, fetch: Fetch) -> Dataset:
     dataset = _datasets.pop(digest, None)
     while len(_datasets) >= KEPT:
         del _datasets[next(iter(_datasets))]
-    _datasets[digest] = dataset or Dataset.from_bytes(fetch())
+    _datasets[digest] = dataset or Dataset.from_bytes(fetch(), digest)
     return _datasets[digest]

@@ -4,12 +4,12 @@ Every run is a whole schedule from fresh weights, on the same compiled loop, so 
 and recipe repeat its model.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mnistsearch import training
-from mnistsearch.core.errors import CandidateError
+from mnistsearch.core.deadlines import Deadline
+from mnistsearch.core.errors import CandidateError, OutOfTime
 from mnistsearch.core.lengths import eased, epochs_for, longer
 from mnistsearch.core.trials import Candidate, Epoch, Result
 from mnistsearch.datasets.dataset import Dataset
@@ -21,27 +21,29 @@ FIRST_EPOCHS = 4
 def run(
     candidate: Candidate,
     dataset: Dataset,
-    bars: Sequence[float],
+    thresholds: Sequence[float],
     *,
-    earlier: Result | None = None,
+    previous: Result | None = None,
     ease: bool = False,
     max_epochs: int | None = None,
-    seconds_left: float | None = None,
+    deadline: Deadline | None = None,
     teacher: bytes | None = None,
     on_epoch: Callable[[Epoch, int], None] | None = None,
 ) -> tuple[Result, bytes]:
-    """The best run's result, and its model. `bars` holds the losses that earn the next runs.
+    """The best run's result, and its model. `thresholds` are the losses that earn further runs.
 
-    It goes on after the runs of an `earlier` trial. `ease` lets short runs augment less.
+    It goes on after the runs of a `previous` trial. `ease` lets short runs augment less.
     """
-    started, images = time.monotonic(), len(dataset.train)
+    images = len(dataset.train)
     guide = training.load(teacher) if teacher else None
 
     def attempt(recipe: Recipe) -> "training.Trained":
         architecture, seed = candidate.architecture, candidate.seed
-        return training.train(architecture, dataset, recipe, seed, teacher=guide, on_epoch=on_epoch)
+        return training.train(
+            architecture, dataset, recipe, seed, teacher=guide, deadline=deadline, on_epoch=on_epoch
+        )
 
-    if candidate.origin != "sampled" or candidate.recipe.epochs:
+    if candidate.origin != "sampled" or candidate.recipe.epochs or candidate.recipe.steps:
         only = attempt(candidate.recipe)
         return replace(only.result, rungs=(only.result.val_loss,)), training.save(only.model)
 
@@ -50,23 +52,27 @@ def run(
         return attempt(replace(recipe, epochs=epochs))
 
     def left() -> float | None:
-        return seconds_left and seconds_left - (time.monotonic() - started)
+        return deadline.left if deadline else None
 
-    if earlier:
-        losses = earlier.rungs
-        epochs = longer(earlier, max_epochs, left()) or earlier.recipe.epochs or 1
+    if previous:
+        losses = previous.rungs
+        epochs = longer(previous, max_epochs, left()) or previous.recipe.epochs or 1
     else:
         # Large networks learn more in an epoch, and take longer over it.
         first = FIRST_EPOCHS * min(1, (5000 / candidate.architecture.params(dataset.task)) ** 0.35)
         losses, epochs = (), min(epochs_for(images, first), max_epochs or 10**9)
     runs = [rung(epochs)]
-    for bar in bars[len(losses) :]:
+    for threshold in thresholds[len(losses) :]:
         last = runs[-1].result
-        if last.val_loss > bar or not (epochs := longer(last, max_epochs, left())):
+        if (
+            last.uncut_seconds
+            or last.val_loss > threshold
+            or not (epochs := longer(last, max_epochs, left()))
+        ):
             break
         try:
             runs.append(rung(epochs))
-        except CandidateError:
+        except (CandidateError, OutOfTime):
             break
     best = max(runs, key=lambda run: (run.result.val_accuracy, -run.result.val_loss))
     result = replace(

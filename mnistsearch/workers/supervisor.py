@@ -11,11 +11,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from mnistsearch.core.errors import CandidateError, MnistsearchError
+from optuna.samplers import BaseSampler
+
+from mnistsearch.core.deadlines import Deadline
+from mnistsearch.core.errors import CandidateError, MnistsearchError, OutOfTime
 from mnistsearch.core.trials import Epoch, Result
-from mnistsearch.store import Store, StoreError, StoreUnavailable, Study, StudyGone, queue
-from mnistsearch.store import database as timing
-from mnistsearch.store import workers as roster
+from mnistsearch.store import (
+    Store,
+    StoreError,
+    StoreUnavailable,
+    Study,
+    StudyGone,
+    database,
+    queue,
+    teachers,
+    workers,
+)
 from mnistsearch.system.process import ProcessLost
 from mnistsearch.workers.dispatch import Assignment, Dispatcher, give_up
 from mnistsearch.workers.processes import Pool, TrainingProcess
@@ -49,12 +60,22 @@ class Job:
     cancelled: bool = False
     claimed: float = field(default_factory=time.monotonic)
 
+    @property
+    def deadline(self) -> Deadline | None:
+        claim = self.assignment.claim
+        if claim.seconds_left is None:
+            return None
+        return Deadline(self.claimed + claim.seconds_left, must_deliver=claim.first)
+
     def on_epoch(self, epoch: Epoch, epochs: int) -> None:
         self.epoch, self.epochs = epoch.get("epoch", 0), epochs
 
 
 class Worker:
-    """Keeps a pool's processes busy with the trials of every running study, or of one."""
+    """Keeps a pool's processes busy with the trials of every running study, or of one.
+
+    While it is `attending` its one study, that study's clock runs between trials too.
+    """
 
     def __init__(
         self,
@@ -64,9 +85,12 @@ class Worker:
         study: Study | None = None,
         until_idle: bool = False,
         refinements_only: bool = False,
+        attending: bool = False,
+        sampler: BaseSampler | None = None,
     ) -> None:
         self._store, self._pool, self._until_idle = store, pool, until_idle
-        self._dispatcher = Dispatcher(store, study, refinements_only)
+        self._dispatcher = Dispatcher(store, study, refinements_only, sampler)
+        self._attended = study if attending else None
         self._id = uuid.uuid4().hex
         self._jobs: dict[str, Job] = {}
         self._lock, self._claiming, self._fetching = (threading.Lock() for _ in range(3))
@@ -104,7 +128,7 @@ class Worker:
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join()
             with contextlib.suppress(StoreError):
-                roster.retire(self._store, self._id)
+                workers.retire(self._store, self._id)
         if self._error:
             raise self._error
 
@@ -162,8 +186,8 @@ class Worker:
         with self._claiming:
             while not self._stopping.is_set():
                 self._wake.clear()
-                wary = bool(self._lost) or not self._proven
-                found = self._patiently(self._dispatcher.next, lease, wary)
+                cautious = bool(self._lost) or not self._proven
+                found = self._patiently(self._dispatcher.next, lease, cautious)
                 if isinstance(found, Assignment):
                     with self._lock:
                         return self._jobs.setdefault(lease.token, Job(found, lease.token, process))
@@ -181,8 +205,12 @@ class Worker:
             result, model = self._train(job)
         except CandidateError as error:
             self._lost.clear()
+            self._patiently(self._dispatcher.after_trial, job.assignment, "pruned")
             if self._patiently(queue.prune, study, job.token, str(error)):
                 log.info("%s pruned: %s", name, error)
+        except OutOfTime as error:
+            self._patiently(queue.hand_back, study, job.token, needs := error.args[0])
+            log.info("%s waits: it needs %.0f seconds, more than are left", name, needs)
         except ProcessLost as error:
             # A signal to the whole group can reach a new process a moment before this one.
             self._pause()
@@ -197,24 +225,28 @@ class Worker:
         else:
             self._lost.clear()
             self._proven = True
-            if self._patiently(queue.complete, study, job.token, result, model):
-                architecture = claim.candidate.architecture
-                size, accuracy = architecture.params(study.task), 100 * result.val_accuracy
-                log.info("%s: %.2f%% with %d parameters: %s", name, accuracy, size, architecture)
+            architecture = claim.candidate.architecture
+            size, accuracy = architecture.params(study.task), result.val_accuracy
+            self._patiently(
+                self._dispatcher.after_trial, job.assignment, "complete", [size, accuracy]
+            )
+            if self._patiently(queue.complete, study, job.token, claim.candidate, result, model):
+                log.info(
+                    "%s: %.2f%% with %d parameters: %s", name, 100 * accuracy, size, architecture
+                )
 
     def _train(self, job: Job) -> tuple[Result, bytes]:
         study, claim = job.assignment.study, job.assignment.claim
         try:
             teacher = self._teacher(job)
-            left = claim.seconds_left
             options = {
                 "teacher": teacher,
-                "earlier": job.assignment.earlier,
+                "previous": job.assignment.previous,
                 "ease": study.settings.recipe.keys().isdisjoint(WARPS),
                 "max_epochs": study.settings.max_epochs,
-                "seconds_left": left and max(0, left - (time.monotonic() - job.claimed)),
+                "deadline": job.deadline,
             }
-            arguments = claim.candidate, job.assignment.bars, options
+            arguments = claim.candidate, job.assignment.thresholds, options
             return self._call(job, "run", *arguments, on_epoch=job.on_epoch)
         finally:
             with self._lock:
@@ -225,11 +257,11 @@ class Worker:
         study, name = job.assignment.study, job.assignment.claim.candidate.recipe.teacher
         if name is None:
             return None
-        while (model := self._patiently(queue.teacher, study, name)) is None:
-            if self._patiently(queue.claim_teacher, study, job.token, name):
+        while (model := self._patiently(teachers.get, study, name)) is None:
+            if self._patiently(teachers.claim, study, job.token, name):
                 log.info("%s: training the teacher %s", study.name, name)
-                model = self._call(job, "teach", name, study.settings.seed)
-                self._patiently(queue.keep_teacher, study, job.token, model)
+                model = self._call(job, "teach", name, study.settings.seed, job.deadline)
+                self._patiently(teachers.keep, study, job.token, model)
             elif job.cancelled:
                 raise ProcessLost("cancelled")
             else:
@@ -262,21 +294,21 @@ class Worker:
         while not self._stopping.is_set():
             with contextlib.suppress(StoreUnavailable):
                 entry = self._id, len(self._pool.processes), self._dispatcher.only
-                now = roster.announce(self._store, *entry)
+                now = workers.announce(self._store, *entry)
                 self._renew()
-                if now - last > timing.GRACE / 2:
+                if now - last > database.GRACE / 2:
                     since = now
                 last = now
-                if now - since > timing.GRACE:
+                if now - since > database.GRACE:
                     self._sweep(now)
-            self._stopping.wait(timing.HEARTBEAT)
+            self._stopping.wait(database.HEARTBEAT)
 
     def _renew(self) -> None:
         jobs = self.jobs()
-        for study in {job.assignment.study for job in jobs}:
+        for study in filter(None, {self._attended, *(job.assignment.study for job in jobs)}):
             mine = {job.token: job for job in jobs if job.assignment.study is study}
             try:
-                held = queue.beat(study, list(mine))
+                held = queue.beat(study, list(mine), attending=study is self._attended)
             except StudyGone:
                 held = set()
             with self._lock:
@@ -287,7 +319,7 @@ class Worker:
 
     def _sweep(self, now: float) -> None:
         for study, need in self._dispatcher.demand():
-            if need.seen is not None and need.seen < now - timing.GRACE:
+            if need.seen is not None and need.seen < now - database.GRACE:
                 with contextlib.suppress(StudyGone):
                     for number in queue.sweep(study, now):
                         log.warning("%s: trial %d failed: its worker was lost", study.name, number)

@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -105,6 +106,7 @@ def test_a_studys_life(rig):
     assert "4 of 4 trials" in invoke("study", "show").stdout
 
     invoke("study", "delete", input="n\n", status=1)
+    assert "needs the name" in invoke("study", "delete", "--yes", status=2).stderr
     assert "[b]mine" in invoke("study", "list").stdout
     invoke("study", "delete", "[b]mine", "--yes")
     assert invoke_json("study", "list") == []
@@ -157,15 +159,28 @@ def test_light_commands_import_nothing_heavy(study, words, heavy):
     assert {line.split("|")[-1].strip() for line in lines} & {*heavy, "click"} == {"click"}
 
 
-def test_every_command_and_option_is_documented():
-    manual = "".join(page.read_text() for page in (TESTS.parent / "docs").glob("*.md"))
-    overview = (TESTS.parent / "docs/commands.md").read_text()
-    for name in COMMANDS:
-        command = cli.get_command(click.Context(cli), name)
-        subcommands = getattr(command, "commands", {"": command})
-        for word, each in subcommands.items():
-            assert f"`{name} {word}".strip() in overview
-            options = [
-                p.opts + p.secondary_opts for p in each.params if isinstance(p, click.Option)
-            ]
-            assert [names for names in options if not any(n in manual for n in names)] == []
+#: The pages that describe each command. The first lists it.
+PAGES = {
+    "search": ("commands", "studies"),
+    "study": ("commands", "studies"),
+    "export": ("commands", "export"),
+    "predict": ("commands", "export"),
+    "dataset": ("commands", "data"),
+    "dashboard": ("commands", "dashboard"),
+    "report": ("commands", "report"),
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_option_is_documented(name):
+    pages = [
+        (TESTS.parent / f"docs/{page}.md").read_text() for page in PAGES.get(name, ["commands"])
+    ]
+    first_cells = re.findall(r"^\| (.*?) \|", pages[0], re.MULTILINE)
+    listed = {words.strip() for cell in first_cells for words in re.findall(r"`([a-z ]+)", cell)}
+    documented = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", "".join(pages)))
+    command = cli.get_command(click.Context(cli), name)
+    for word, each in getattr(command, "commands", {"": command}).items():
+        assert f"{name} {word}".strip() in listed
+        options = [p.opts + p.secondary_opts for p in each.params if isinstance(p, click.Option)]
+        assert [names for names in options if documented.isdisjoint(names)] == []

@@ -1,7 +1,7 @@
 """Stands in for `mnistsearch.workers.jobs`: training becomes a short sleep.
 
 Files in the folder $SLEEPY steer it. `hold` keeps trials running for as long as it exists.
-`die`, `raise`, `diverge` and `grow` hold the seeds that they hit, or `all`.
+`die`, `raise`, `diverge`, `slow`, `cut` and `grow` hold the seeds that they hit, or `all`.
 """
 
 import json
@@ -12,7 +12,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from mnistsearch.core.errors import CandidateError, MnistsearchError
+from mnistsearch.core.errors import CandidateError, MnistsearchError, OutOfTime
 from mnistsearch.core.trials import Result
 
 ballast = []
@@ -43,10 +43,12 @@ def prepare(device):
         raise MnistsearchError(f"{device} is missing")
 
 
-def run(digest, candidate, bars, options, *, fetch, on_epoch):
+def run(digest, candidate, thresholds, options, *, fetch, on_epoch):
     seed, teacher = candidate.seed, options["teacher"]
     cores = sorted(os.sched_getaffinity(0))
-    plain = {"teacher": teacher and teacher.decode(), "earlier": bool(options["earlier"])}
+    plain = {"teacher": teacher and teacher.decode(), "previous": bool(options["previous"])}
+    deadline = options.pop("deadline")
+    plain["seconds_left"] = deadline and deadline.left
     _note(call="run", seed=seed, cores=cores, **options | plain)
     on_epoch({"epoch": 1}, 2)
     time.sleep(0.02)
@@ -57,17 +59,22 @@ def run(digest, candidate, bars, options, *, fetch, on_epoch):
         raise RuntimeError("the back end is broken")
     if _hits("diverge", seed):
         raise CandidateError("training diverged")
+    if _hits("slow", seed) and deadline and deadline.left < 600:
+        raise OutOfTime(600.0)
     if _hits("grow", seed):
         ballast.append(b"x" * (20 << 20))
     recipe = replace(candidate.recipe, epochs=candidate.recipe.epochs or 2)
     accuracy = round(random.Random(f"{candidate.architecture} {seed}").uniform(0.5, 1), 4)
     curve = ({"epoch": 1, "loss": 1.0}, {"epoch": 2, "loss": 0.5, "val_accuracy": accuracy})
     _note(call="done", seed=seed)
-    rungs = (*(options["earlier"].rungs if options["earlier"] else ()), 1 - accuracy)
-    return Result(recipe, accuracy, 1 - accuracy, curve, rungs), str(accuracy).encode()
+    rungs = (*(options["previous"].rungs if options["previous"] else ()), 1 - accuracy)
+    uncut = 600.0 if _hits("cut", seed) and deadline and deadline.left < 600 else None
+    return Result(recipe, accuracy, 1 - accuracy, curve, rungs, uncut_seconds=uncut), str(
+        accuracy
+    ).encode()
 
 
-def teach(digest, architecture, seed, *, fetch):
+def teach(digest, architecture, seed, deadline, *, fetch):
     _note(call="teach")
     time.sleep(0.5)
     _hold()

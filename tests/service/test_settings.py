@@ -95,8 +95,21 @@ def test_options_override_the_file(read):
         ("seeds = 2", "seeds = [1, 1]", "different numbers"),
         ("seeds = 2", "seeds = 1e9", "seeds cannot be"),
         ("[[experiment]]", "[experiment]", "[[experiment]]"),
+        ("1000", "9" * 5000, "thousands of digits"),
+        ("1000", "0x" + "f" * 5000, "from 1 to 20,000,000"),
+        ("1000", "100_000_001", "from 1 to 20,000,000"),
+        ("1000", "[" * 5000 + "]" * 5000, "nested too deeply"),
+        ("shift = 1", "shift" + ".a" * 900 + " = 1", "shift cannot be"),
+        (
+            "seeds = 2",
+            "\n[[experiment]]\narchitecture = 'gap'\n".join(
+                f"seeds = 1000\nname = '{n}'" if n else "seeds = 1" for n in range(5000)
+            ),
+            "over 10,000 runs",
+        ),
         ("budget = 1000", "", "max_ram applies to sampled trials"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_a_mistake_is_named_with_its_way_out(read, old, new, message):
     with pytest.raises(InputError, match=r"study\.toml: .*" + re.escape(message)):

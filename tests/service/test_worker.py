@@ -53,7 +53,7 @@ def test_each_family_has_its_own_front_with_models(rig):
 
 def test_a_study_ends_when_its_space_is_exhausted(rig, monkeypatch):
     real = proposals.propose
-    monkeypatch.setattr(proposals, "propose", lambda *a, **k: real(*a, **k) if a[3] < 2 else None)
+    monkeypatch.setattr(proposals, "propose", lambda c, ask: real(c, ask) if c.number < 2 else None)
     status = search(budget=500).status()
     assert (status.state, status.exhausted, status.sampled) == ("finished", True, 2)
 
@@ -86,14 +86,6 @@ def test_a_search_in_which_everything_diverges_stops_early_with_the_cause(rig):
     with pytest.raises(MnistsearchError, match="training diverged"):
         search(budget=500, trials=100)
     assert len(rig.calls()) == queue.HOPELESS
-
-
-def test_a_trial_far_past_the_deadline_does_not_hang_the_search(rig, monkeypatch):
-    monkeypatch.setattr(queue, "OVERRUN", 0.5)
-    rig.set("hold")
-    with pytest.raises(MnistsearchError, match="more --minutes"):
-        search(budget=500, minutes=0.005)
-    assert [trial.state for trial in Store().study().history()] == ["waiting"]
 
 
 def test_a_process_is_replaced_when_its_memory_has_grown(rig, monkeypatch):

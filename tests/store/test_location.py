@@ -26,6 +26,7 @@ def test_a_store_that_cannot_be_opened_is_one_line_without_the_password(rig, for
     assert len(result.stderr.splitlines()) == 1
     assert "hush" not in result.output
     assert ("postgresql://me@127.0.0.1" in result.stderr) == (status == 1)
+    assert ("USER:PASSWORD@HOST" in result.stderr or "%40" in result.stderr) == (status == 2)
     assert not SQLITE_FILE.exists()
 
 

@@ -1,7 +1,6 @@
 import random
 from dataclasses import replace
 
-import optuna
 import pytest
 from service.rig import create, experiment, record, tiny_dataset
 
@@ -9,8 +8,8 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.core.fronts import pareto
 from mnistsearch.core.settings import Settings
 from mnistsearch.core.trials import Candidate, Result
-from mnistsearch.store import Store, StoreError, StudyGone, queue, schema
-from mnistsearch.store import store as store_module
+from mnistsearch.store import Store, StoreError, StudyGone, images, queue, schema
+from mnistsearch.store.optuna_tables import Record
 from searchspace import Architecture, Recipe
 
 CANDIDATE = Candidate(Architecture.parse("conv4:k5 gap act=hswish"), Recipe(rate=0.0123), 7)
@@ -22,23 +21,21 @@ def lease(token="token"):
 
 
 def start(study, token="token", candidate=CANDIDATE, known=0):
-    ranges = {"depth": optuna.distributions.IntDistribution(1, 5)}
-    ranges = {name: optuna.distributions.distribution_to_json(r) for name, r in ranges.items()}
-    return queue.add(study, lease(token), candidate, {"depth": 2}, ranges, known=known)
+    return queue.add(study, lease(token), candidate, Record(0, params={"depth": 2}), known=known)
 
 
 def count(store, table):
-    with store.database.transaction() as connection:
+    with store.database.reading() as connection:
         return len(connection.execute(table.select()).all())
 
 
 def test_everything_stored_comes_back(store, url, monkeypatch):
-    monkeypatch.setattr(store_module, "PART_BYTES", 1000)
+    monkeypatch.setattr(images, "PART_BYTES", 1000)
     name = "<b>'; DROP TABLE é--"
     settings = Settings.of(name=name, budget=500, family=["conv", "mlp"], recipe={"shift": 1})
     study = store.create(settings, tiny_dataset())
     start(study)
-    queue.complete(study, "token", RESULT, b"\0model\xff")
+    queue.complete(study, "token", CANDIDATE, RESULT, b"\0model\xff")
     with Store(url) as other:
         found = other.study(name)
         [trial] = found.trials()
@@ -67,7 +64,7 @@ def test_history_follows_changes_and_reads_each_once(store):
 
 
 def test_models_are_kept_for_the_fronts_and_for_named_runs_alone(store):
-    study, rng = create(store, budget=500), random.Random(0)
+    study, rng = create(store, budget=5000), random.Random(0)
     for _ in range(60):
         text = rng.choice(["conv{} gap", "flatten dense{}"]).format(rng.randint(1, 6))
         origin = rng.choice(["sampled"] * 8 + ["experiment", "refine"])
@@ -88,8 +85,8 @@ def test_models_are_kept_for_the_fronts_and_for_named_runs_alone(store):
 def test_a_call_repeated_after_a_lost_answer_changes_nothing(store):
     study = create(store, budget=500, trials=2)
     assert start(study) == start(study) == queue.take(study, lease())
-    assert queue.complete(study, "token", RESULT, b"first")
-    assert not queue.complete(study, "token", RESULT, b"second")
+    assert queue.complete(study, "token", CANDIDATE, RESULT, b"first")
+    assert not queue.complete(study, "token", CANDIDATE, RESULT, b"second")
     assert not queue.lose(study, "token", "late")
     assert ([trial.state for trial in study.trials()], study.model(0)) == (["complete"], b"first")
 
@@ -114,8 +111,8 @@ def test_resume_adds_to_the_limits_and_lifts_a_spent_one(store):
     record(study, "conv4 gap", 0.5)
     study.resume(minutes=2)
     assert (study.status().trial_limit, study.status().minute_limit) == (None, 2)
-    with study.writing() as ledger:
-        ledger.seconds = 130
+    with study.writing() as transaction:
+        transaction.progress.seconds = 130
     assert study.status().state == "finished"
     study.resume(trials=4)
     assert (study.status().trial_limit, study.status().minute_limit) == (7, None)
@@ -128,7 +125,7 @@ def test_a_data_set_is_stored_once_and_goes_with_its_last_study(store):
     first.delete()
     assert second.dataset().digest == second.digest
     second.delete()
-    assert [count(store, t) for t in (schema.datasets, schema.trials, schema.models)] == [0, 0, 0]
+    assert [count(store, t) for t in (schema.datasets, schema.queue, schema.models)] == [0, 0, 0]
     create(store, name=second.name, budget=500)
     with pytest.raises(StudyGone):
         second.trials()
@@ -144,20 +141,41 @@ def test_names_are_made_up_but_never_reused(store):
 
 
 def test_a_newer_format_is_refused_by_name(store, url):
-    with store.database.transaction() as connection:
+    with store.database.writing() as connection:
         connection.execute(schema.version.update().values(version=99))
     with pytest.raises(StoreError, match="format 99"):
         Store(url)
+    with pytest.raises(StoreError, match="format 99"):
+        store.studies()
 
 
-def test_optuna_reads_a_study_and_cannot_change_it(store):
+def test_a_model_over_a_limit_is_kept_but_neither_on_the_front_nor_evicts_one(store):
+    study = create(store, budget=500, max_macs=5000)
+    fits = record(study, "conv4 gap", 0.6)
+    over = [
+        record(study, text, 0.9, "experiment")
+        for text in ("conv64 gap", "conv1 conv1:k5:same conv1:k5:same conv1:k3:same gap")
+    ]
+    assert study.trial(over[1]).params < study.trial(fits).params + 30
+    assert [trial.number for trial in study.front()] == [fits]
+    assert all(study.model(number) for number in (fits, *over))
+
+
+def test_the_same_pixels_under_a_second_name_keep_that_name(store):
+    create(store, budget=500)
+    renamed = replace(tiny_dataset(), name="second", notes=("Its own note.",))
+    dataset = store.create(Settings.of(budget=500), renamed).dataset()
+    assert (dataset.name, dataset.notes) == ("second", ("Its own note.",))
+    assert count(store, schema.datasets) == 1
+
+
+def test_a_study_stops_however_its_tenth_trial_is_pruned(store):
     study = create(store, budget=500)
-    start(study)
-    loaded = optuna.load_study(study_name=study.name, storage=store.optuna_storage())
-    assert loaded.best_trials == []
-    queue.complete(study, "token", RESULT, b"model")
-    [best] = loaded.best_trials
-    assert (best.values, best.params) == ([119, 0.9], {"depth": 2})
-    assert loaded.metric_names == ["parameters", "validation accuracy"]
-    with pytest.raises(PermissionError):
-        loaded.ask()
+    for number in range(queue.HOPELESS + 2):
+        start(study, str(number), replace(CANDIDATE, recipe=Recipe(batch=2 + number)))
+    for number in range(queue.HOPELESS - 1):
+        queue.prune(study, str(number), "diverged")
+    study.cancel([queue.HOPELESS - 1])
+    assert study.status().state == "running"
+    queue.prune(study, str(queue.HOPELESS), "diverged")
+    assert "all pruned" in study.status().fault

@@ -34,7 +34,7 @@ TABLE = [
     (COLOUR, "patches6:p4 encoder7:h4 token act=gelu"),
 ]
 SAMPLED = [
-    (task, str(Space(1500, FAMILIES if seed % 2 else ("conv",)).sample(Uniform(seed), task)))
+    (task, str(Space(1500, FAMILIES if seed % 2 else ("conv",)).sample(Uniform(seed), task)[0]))
     for seed, task in enumerate([GREY, COLOUR, COLOUR, GREY] * 2)
 ]
 
@@ -166,7 +166,7 @@ def test_predicted_size_is_count_params(family):
     for seed in range(30 if family == "conv" else 8):
         rng = np.random.default_rng(seed)
         task = Task(Shape(*rng.integers(4, 60, 2).tolist(), 1 + seed % 3), 2 + seed)
-        architecture = Space(5000, (family,)).sample(Uniform(seed), task)
+        architecture = Space(5000, (family,)).sample(Uniform(seed), task)[0]
         model = keras_model.build(architecture, task)
         assert model.count_params() == architecture.params(task), architecture
         assert model.output_shape == (None, task.classes)

@@ -2,18 +2,20 @@
 
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from mnistsearch import datasets, training
-from mnistsearch.core.errors import CandidateError
+from mnistsearch.core.deadlines import Deadline, Speed
+from mnistsearch.core.errors import CandidateError, OutOfTime
 from mnistsearch.core.trials import Candidate
 from mnistsearch.datasets.dataset import Split
 from mnistsearch.training import runtime
 from mnistsearch.training.focus import Focus
-from mnistsearch.workers import runs as ladder
+from mnistsearch.workers import runs
 from searchspace import Architecture, Recipe
 
 SMALL = Architecture.parse("conv6:s2 maxpool sep12 flatten act=hswish")
@@ -98,21 +100,21 @@ def test_warps_move_pixels_as_their_matrices_say():
     np.testing.assert_allclose(mirrored, wanted[..., 16:].swapaxes(1, 2), atol=3e-3)
 
 
-def test_a_candidate_trains_longer_only_while_it_clears_its_bars(data):
+def test_a_candidate_trains_longer_only_while_it_is_under_its_thresholds(data):
     candidate = Candidate(LINEAR, Recipe(), 3)
-    short, _ = ladder.run(candidate, data, (0.0, 9.0), max_epochs=40)
-    hurried, _ = ladder.run(candidate, data, (9.0,), seconds_left=0)
-    long, model = ladder.run(candidate, data, (9.0, 9.0), max_epochs=40)
+    short, _ = runs.run(candidate, data, (0.0, 9.0), max_epochs=40)
+    hurried, _ = runs.run(candidate, data, (9.0,), deadline=Deadline(0, must_deliver=True))
+    long, model = runs.run(candidate, data, (9.0, 9.0), max_epochs=40)
     assert (len(short.rungs), len(hurried.rungs), len(long.rungs)) == (1, 1, 2)
     assert long.rungs[0] == short.rungs[0] and long.val_accuracy >= short.val_accuracy
     repeated = training.train(LINEAR, data, long.recipe, candidate.seed).model
     np.testing.assert_equal(repeated.get_weights(), training.load(model).get_weights())
 
 
-def test_an_encore_starts_at_the_next_length_and_short_runs_augment_less(data):
+def test_a_promoted_candidate_starts_at_the_next_length_and_short_runs_augment_less(data):
     candidate = Candidate(LINEAR, Recipe(turn=10), 3)
-    short, _ = ladder.run(candidate, data, (), ease=True)
-    again, _ = ladder.run(candidate, data, (0.0,), earlier=short, max_epochs=30)
+    short, _ = runs.run(candidate, data, (), ease=True)
+    again, _ = runs.run(candidate, data, (0.0,), previous=short, max_epochs=30)
     assert (short.recipe.epochs, again.recipe.epochs) == (16, 30)
     assert 2 < short.recipe.turn < 4 and again.recipe.turn == 10
     assert again.rungs == (short.val_loss, again.val_loss)
@@ -147,3 +149,66 @@ def test_the_jax_back_end_passes_the_same_checks(monkeypatch):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", folder, "-k", chosen]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_network_that_is_one_matrix_trains(data):
+    assert (
+        training.train(Architecture.parse("flatten"), data, Recipe(epochs=3)).result.val_accuracy
+        > 0.7
+    )
+
+
+def test_divergence_that_first_shows_in_the_optimizer_is_the_candidates_fault(data):
+    network = Architecture.parse("conv2 conv2 avgpool6 flatten dense4 norm=none")
+    with pytest.raises(CandidateError, match="diverged"):
+        training.train(network, data, Recipe(epochs=60, rate=1000, decay=1, batch=1500))
+
+
+class Scripted:
+    """A deadline whose time left is given: once for each look, and then the last for good."""
+
+    may_cut, must_deliver = True, False
+
+    def __init__(self, *seconds):
+        self.seconds = list(seconds)
+
+    @property
+    def left(self):
+        return self.seconds.pop(0) if len(self.seconds) > 1 else self.seconds[0]
+
+
+@pytest.fixture
+def a_step_a_second(monkeypatch):
+    runtime.start()
+    from mnistsearch.training import trainer
+
+    monkeypatch.setattr(trainer._Training, "_measured_speed", lambda _: Speed(1, 5, 46))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "seconds", "steps", "max_steps"),
+    [
+        ("linear", [10_000], None, None),
+        ("linear", [100], 77, None),
+        ("linear", [100, 100, 100, 100, 0], 77, 24),
+        ("plateau", [100, 100, 100, 100, 100, 100, 0], None, 70),
+    ],
+)
+def test_a_run_is_cut_to_its_deadline_and_its_recipe_repeats_it(
+    data, a_step_a_second, schedule, seconds, steps, max_steps
+):
+    recipe = Recipe(epochs=5, shift=1, focus=0.5, schedule=schedule)
+    cut = training.train(SMALL, data, recipe, deadline=Scripted(*seconds))
+    assert (cut.result.recipe.steps, cut.result.recipe.max_steps) == (steps, max_steps)
+    assert bool(cut.result.uncut_seconds) == bool(steps or max_steps)
+    assert same_weights(cut, training.train(SMALL, data, cut.result.recipe))
+
+
+def test_a_run_that_cannot_fit_says_what_it_needs(data, a_step_a_second):
+    with pytest.raises(OutOfTime) as caught:
+        training.train(SMALL, data, Recipe(epochs=5), deadline=Scripted(15))
+    assert caught.value.args[0] > 20 + 5
+    with pytest.raises(OutOfTime):
+        training.train_teacher(
+            Recipe(teacher=str(SMALL)), data, 0, Deadline(time.monotonic() + 999)
+        )

@@ -1,14 +1,16 @@
 """optuna-dashboard on the store, with the front and each trial's details added as it is viewed."""
 
+import contextlib
 import csv
 import functools
 import io
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, cast
-from wsgiref.types import WSGIApplication
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import bottle
+import optuna
 import optuna_dashboard
 
 from mnistsearch.core.errors import InputError, MnistsearchError
@@ -24,7 +26,26 @@ FORMULA = re.compile(r"\A(?=[=+@-])(?!-[\d.e-]+\Z)")
 
 def application(store: Store) -> WSGIApplication:
     """The dashboard as a WSGI application, with no guard."""
-    app = cast(bottle.Bottle, optuna_dashboard.wsgi(store.optuna_storage()))
+    app, known = _stock_with_additions(store), dict[int, str]()
+
+    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        nonlocal app, known
+        if environ["PATH_INFO"].startswith(("/api/", "/csv/")):
+            # Trials are cached by their study's id, which SQLite uses again after a deletion.
+            with contextlib.suppress(MnistsearchError):
+                now = {study.id: study.uuid for study in store.studies()}
+                if not known.items() <= now.items():
+                    app = _stock_with_additions(store)
+                known = now
+        return app(environ, start_response)
+
+    return serve
+
+
+def _stock_with_additions(store: Store) -> bottle.Bottle:
+    app = cast(
+        bottle.Bottle, optuna_dashboard.wsgi(optuna.storages.get_storage(store.optuna_storage()))
+    )
     additions = Additions(store)
     app.get("/curves/<study_id:int>/<number:int>.svg")(additions.curves)
     app.install(additions)
@@ -47,13 +68,13 @@ class Additions:
 
     def apply(self, view: View, route: bottle.Route) -> View:
         additions: dict[str, View] = {
-            "dashboard": self._styled,
-            "list_studies": self._listing,
-            "get_study_detail": self._detailed,
-            "get_param_importances": self._importances,
-            "download_csv": self._inert,
+            "/dashboard<:re:(/.*)?>": self._styled,
+            "/api/studies": self._listing,
+            "/api/studies/<study_id:int>": self._detailed,
+            "/api/studies/<study_id:int>/param_importances": self._importances,
+            "/csv/<study_id:int>": self._without_formulas,
         }
-        if addition := additions.get(view.__name__):
+        if route.method == "GET" and (addition := additions.get(route.rule)):
             view = functools.partial(addition, view)
 
         def explained(**arguments: Any) -> Any:
@@ -66,7 +87,8 @@ class Additions:
         return explained
 
     def curves(self, study_id: int, number: int) -> str:
-        study = self._study(study_id)
+        if not (study := self._study(study_id)):
+            raise InputError("there is no such study. It may have been deleted.")
         result = study.trial(number).result
         images = study.summary["counts"]["validation"]
         charts = figures.curve_charts(result.curve if result else (), images)
@@ -92,14 +114,15 @@ class Additions:
     def _detailed(self, view: View, study_id: int) -> Any:
         study = self._study(study_id)
         detail = view(study_id=study_id)
-        if bottle.response.status_code != 200:
+        if bottle.response.status_code != 200 or not study:
             return detail
         trials, baseline = study.history(), study.summary["commonest_accuracy"]
         facts = {"state": study.status().state, "commonest class": f"{baseline:.2%}"}
         detail["user_attrs"] += [{"key": key, "value": value} for key, value in facts.items()]
+        ours = {trial.number: trial for trial in trials}
         for shown in detail["trials"] + detail["best_trials"]:
-            note = render("note.md", study=study, trial=trials[shown["number"]])
-            shown["note"] = {"version": 1, "body": note}
+            if trial := ours.get(shown["number"]):
+                shown["note"] = {"version": 1, "body": render("note.md", study=study, trial=trial)}
         if fronts := study.fronts():
             images = study.summary["counts"]["validation"]
             chart = figures.front_chart(trials, fronts, images, baseline)
@@ -109,11 +132,12 @@ class Additions:
 
     def _importances(self, view: View, study_id: int) -> Any:
         # optuna-dashboard divides by the number of sampled choices; experiments have none.
-        if any(trial.choices and trial.result for trial in self._study(study_id).history()):
+        study = self._study(study_id)
+        if not study or any(trial.choices and trial.result for trial in study.history()):
             return view(study_id=study_id)
         return {"param_importances": [[], []]}
 
-    def _inert(self, view: View, study_id: int) -> Any:
+    def _without_formulas(self, view: View, study_id: int) -> Any:
         """The CSV, in which a spreadsheet takes no experiment's name for a formula."""
         self._study(study_id)
         if not isinstance(text := view(study_id=study_id), str):
@@ -123,11 +147,9 @@ class Additions:
         csv.writer(table).writerows([FORMULA.sub("'", cell) for cell in row] for row in rows)
         return table.getvalue()
 
-    def _study(self, study_id: int) -> Study:
-        for study in self._refresh():
-            if study.id == study_id:
-                return study
-        raise InputError("there is no such study. It may have been deleted.")
+    def _study(self, study_id: int) -> Study | None:
+        """None for a study that is gone, or that another program keeps in the same database."""
+        return next((study for study in self._refresh() if study.id == study_id), None)
 
     def _refresh(self) -> Iterable[Study]:
         self._studies = {s.uuid: self._studies.get(s.uuid, s) for s in self._store.studies()}

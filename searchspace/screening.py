@@ -1,4 +1,4 @@
-"""What can be told against an architecture before any time is spent on training it."""
+"""Screen an architecture for weaknesses that can be seen without training it."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ ENOUGH_WORK = 200
 WIDTH_PER_ROOT, WIDE_ENOUGH = 0.32, 16
 
 
-def flaws(architecture: Architecture, task: Task, size: int) -> float:
+def penalty(architecture: Architecture, task: Task, size: int) -> float:
     """Zero for a sound network of about `size` parameters; roughly the log of the excess loss."""
     if architecture.family != "conv":
         return 0.0

@@ -1,0 +1,72 @@
+"""How many steps of training fit before a deadline, at a measured speed."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from mnistsearch.core.errors import OutOfTime
+
+#: A run of fewer steps than this learns nothing.
+LEAST_STEPS = 20
+#: The share of the time that is planned for; the rest absorbs changes of speed.
+PLANNED_SHARE = 0.92
+#: A run that must deliver a model may end this many seconds late.
+LATENESS = 3.0
+#: After a cut run, normalisation statistics are measured for one step in this many.
+STEPS_PER_STATISTICS_STEP = 8
+
+
+@dataclass(frozen=True)
+class Deadline:
+    #: On the clock of `time.monotonic`, which all processes of a machine share.
+    at: float
+    #: Whether a run may be made shorter than its recipe says.
+    may_cut: bool = True
+    #: The study has no model yet, so a slightly late one is better than none.
+    must_deliver: bool = False
+
+    @property
+    def left(self) -> float:
+        return self.at - time.monotonic()
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Seconds for a training step, and for scoring the validation split."""
+
+    step: float
+    scoring: float
+    #: The steps that measure the normalisations' statistics after a whole run.
+    statistics_steps: int
+
+    def validation(self, cut_at: int | None = None) -> float:
+        """Seconds to deliver and score a model, after a whole run or one of so many steps."""
+        return self.scoring + self.step * statistics_steps(self.statistics_steps, cut_at)
+
+    def steps_within(self, seconds: float) -> int:
+        """The longest cut run that ends, validation included, within this time."""
+        steps = (seconds - self.scoring) / self.step
+        share = 1 / (1 + STEPS_PER_STATISTICS_STEP)
+        return math.floor(steps - min(self.statistics_steps, steps * share))
+
+
+def statistics_steps(usual: int, cut_at: int | None) -> int:
+    return usual if cut_at is None else min(usual, math.ceil(cut_at / STEPS_PER_STATISTICS_STEP))
+
+
+def affordable_steps(wanted: int, speed: Speed, deadline: Deadline, spent: float) -> int:
+    """As many of the wanted steps as fit. `spent` is the seconds that compiling took.
+
+    Raises OutOfTime if that is too few to be worth having.
+    """
+    least = min(LEAST_STEPS, wanted) if deadline.may_cut else wanted
+    seconds = max(deadline.left, LATENESS * deadline.must_deliver)
+    if speed.steps_within(seconds) < least:
+        raise OutOfTime(spent + (least * speed.step + speed.validation(least)) / PLANNED_SHARE)
+    return min(wanted, max(least, speed.steps_within(PLANNED_SHARE * deadline.left)))
+
+
+def minutes_for(seconds: float) -> str:
+    """A value for --minutes that leaves room for work of this length, and for starting."""
+    minutes = (1.1 * seconds + 10) / 60
+    return str(math.ceil(minutes) if minutes > 3 else math.ceil(10 * minutes) / 10)
