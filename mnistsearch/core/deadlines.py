@@ -14,6 +14,8 @@ PLANNED_SHARE = 0.92
 LATENESS = 3.0
 #: After a cut run, normalisation statistics are measured for one step in this many.
 STEPS_PER_STATISTICS_STEP = 8
+#: Multiply-adds a second that no core exceeds, and those that one usually reaches on large layers.
+FASTEST_CORE, USUAL_CORE = 150e9, 30e9
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,13 @@ class Speed:
 
 def statistics_steps(usual: int, cut_at: int | None) -> int:
     return usual if cut_at is None else min(usual, math.ceil(cut_at / STEPS_PER_STATISTICS_STEP))
+
+
+def check_possible(macs: int, batch: int, validation_images: int, deadline: Deadline) -> None:
+    """Raise OutOfTime for a network so slow on a core that even timing it would take too long."""
+    work = macs * (3 * LEAST_STEPS * batch + validation_images)  # a step costs three passes
+    if work / FASTEST_CORE > max(deadline.left, LATENESS):
+        raise OutOfTime(work / USUAL_CORE)
 
 
 def affordable_steps(wanted: int, speed: Speed, deadline: Deadline, spent: float) -> int:

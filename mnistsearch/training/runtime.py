@@ -45,7 +45,7 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
         if kind == "gpu" and backend.count_gpus() <= (0 if _owned else int(index)):
             raise MnistsearchError(
                 f"{device} is missing, or the back end cannot use it. Check nvidia-smi and "
-                "install mnistsearch[gpu], or choose --device cpu."
+                "install the gpu extra, or choose --device cpu."
             )
 
 

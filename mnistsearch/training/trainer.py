@@ -14,6 +14,7 @@ from mnistsearch.core.deadlines import (
     Deadline,
     Speed,
     affordable_steps,
+    check_possible,
     statistics_steps,
 )
 from mnistsearch.core.errors import CandidateError, InputError
@@ -66,6 +67,9 @@ def train(
     result's recipe repeats the shortened run; if too little would be left, it raises OutOfTime.
     """
     recipe = resolved(recipe or Recipe(), architecture.params(dataset.task), len(dataset.train))
+    if deadline and not backend.count_gpus():
+        batch = min(recipe.batch, len(dataset.train))
+        check_possible(architecture.macs(dataset.task), batch, len(dataset.validation), deadline)
     if recipe.teacher and teacher is None:
         teacher = train_teacher(recipe, dataset, seed).model
     try:

@@ -208,6 +208,8 @@ def test_a_run_that_cannot_fit_says_what_it_needs(data, a_step_a_second):
     with pytest.raises(OutOfTime) as caught:
         training.train(SMALL, data, Recipe(epochs=5), deadline=Scripted(15))
     assert caught.value.args[0] > 20 + 5
+    with pytest.raises(OutOfTime):  # before any of its 80 million weights is made
+        training.train(Architecture.parse("conv999 conv9000 gap"), data, deadline=Scripted(60))
     with pytest.raises(OutOfTime):
         training.train_teacher(
             Recipe(teacher=str(SMALL)), data, 0, Deadline(time.monotonic() + 999)
