@@ -104,7 +104,7 @@ class EvolutionSampler(BaseSampler):
             ranked = gaps(context.sampled[family], MEMORY)
         seen, floored = context.sampled[family] if ranked else [], space.min_params is not None
         position = position_for(context.settings.seed, context.turn, seen, floored=floored)
-        exploring = rng.random() < EXPLORING
+        exploring, advice = rng.random() < EXPLORING, dict[str, Any]()
         for attempt in range(ATTEMPTS):
             if attempt >= 2 * DRAFTS:
                 position = rng.random()
@@ -115,7 +115,7 @@ class EvolutionSampler(BaseSampler):
             if context.settings.shapes and context.turn < OPENING and not attempt:
                 yield Given(starting_choices(family, size, context.turn) | aim), size, 1
             elif ranked and not exploring and attempt < ATTEMPTS // 3:
-                kept = mutated(ranked, size, space.ranges, rng)
+                kept = mutated(ranked, size, space.ranges, rng, advice)
                 yield PriorChooser(rng, size, kept | aim), size, CHILDREN
             else:
                 yield PriorChooser(rng, size, aim), size, DRAFTS if self._learns else 1

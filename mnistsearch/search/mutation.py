@@ -17,6 +17,8 @@ from searchspace.choices import Ranges, prior, values_of
 
 #: TPE sees this many of the latest trials. Parents come from those, and from as many of the best.
 MEMORY = 200
+#: How many choices TPE is asked about for one proposal.
+QUESTIONS = 3
 
 #: Trials with how far each lies from the front.
 Ranked = list[tuple[Trial, float]]
@@ -37,8 +39,13 @@ class PriorChooser:
         return float(self._kept[name])
 
 
-def mutated(ranked: Ranked, size: int, ranges: Ranges, rng: random.Random) -> dict[str, Any]:
-    """The choices of a parent near the front and near this size, with a few made again."""
+def mutated(
+    ranked: Ranked, size: int, ranges: Ranges, rng: random.Random, advice: dict[str, Any]
+) -> dict[str, Any]:
+    """The choices of a parent near the front and near this size, with a few made again.
+
+    `advice` keeps TPE's answers for a proposal's further drafts, since asking is slow.
+    """
 
     def appeal(entry: tuple[Trial, float]) -> float:
         trial, gap = entry
@@ -54,11 +61,11 @@ def mutated(ranked: Ranked, size: int, ranges: Ranges, rng: random.Random) -> di
     count = rng.choice((0, 1, 1, 2, 2, 3))
     for name in dict.fromkeys(rng.choices(list(weights), doubts, k=count) if weights else ()):
         others = {value: weight for value, weight in weights[name].items() if value != kept[name]}
-        if (
-            rng.random() < 0.5
-            and (advised := _by_tpe(name, ranked[-MEMORY:], ranges, rng)) in others
-        ):
-            others[advised] *= 10
+        if rng.random() < 0.5:
+            if name not in advice and len(advice) < QUESTIONS:
+                advice[name] = _by_tpe(name, ranked[-MEMORY:], ranges, rng)
+            if advice.get(name) in others:
+                others[advice[name]] *= 10
         kept[name] = rng.choices(list(others), list(others.values()))[0]
     return kept
 
