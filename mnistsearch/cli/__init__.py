@@ -1,5 +1,7 @@
 """The command line: one thin module per command, loaded when it is asked for."""
 
+import atexit
+import gc
 import importlib
 import os
 import re
@@ -72,6 +74,9 @@ def cli() -> None:
 def main() -> None:
     _hide_password()
     own_process()
+    # Looking for garbage, among the imports and at exit, would be much of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="mnistsearch")
 

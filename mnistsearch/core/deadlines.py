@@ -34,8 +34,9 @@ class Deadline:
 
 @dataclass(frozen=True)
 class Speed:
-    """Seconds for a training step, and for scoring the validation split."""
+    """Seconds to compile a network, for a training step, and to score the validation split."""
 
+    compiling: float
     step: float
     scoring: float
     #: The steps that measure the normalisations' statistics after a whole run.
@@ -63,15 +64,16 @@ def check_possible(macs: int, batch: int, validation_images: int, deadline: Dead
         raise OutOfTime(work / USUAL_CORE)
 
 
-def affordable_steps(wanted: int, speed: Speed, deadline: Deadline, spent: float) -> int:
-    """As many of the wanted steps as fit. `spent` is the seconds that compiling took.
+def affordable_steps(wanted: int, speed: Speed, deadline: Deadline) -> int:
+    """As many of the wanted steps as fit.
 
     Raises OutOfTime if that is too few to be worth having.
     """
     least = min(LEAST_STEPS, wanted) if deadline.may_cut else wanted
     seconds = max(deadline.left, LATENESS * deadline.must_deliver)
     if speed.steps_within(seconds) < least:
-        raise OutOfTime(spent + (least * speed.step + speed.validation(least)) / PLANNED_SHARE)
+        needed = least * speed.step + speed.validation(least)
+        raise OutOfTime(speed.compiling + needed / PLANNED_SHARE)
     return min(wanted, max(least, speed.steps_within(PLANNED_SHARE * deadline.left)))
 
 

@@ -179,9 +179,9 @@ def beat(study: Study, tokens: Collection[str], *, attending: bool = False) -> s
         if attending:
             transaction.progress.attended = transaction.now
         if transaction.progress.overdue:
-            for row in filter(
-                transaction.is_ours, transaction.rows(*held, queue.c.origin.in_(LIMITED))
-            ):
+            # Other workers' too: one that was killed would keep the study from ending.
+            late = transaction.rows(queue.c.state == "running", queue.c.origin.in_(LIMITED))
+            for row in filter(transaction.is_ours, late):
                 transaction.hand_back(row)
         transaction.connection.execute(update(queue).where(*held).values(seen=transaction.now))
         return set(transaction.connection.scalars(select(queue.c.lease).where(*held)))

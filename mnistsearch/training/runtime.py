@@ -38,7 +38,13 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
         raise InputError(f"there is no device {device!r}. Use cpu or gpu:N.")
     first = "keras" not in sys.modules
     with silenced(), _importing(), _environment(_variables(device, threads) if first else {}):
-        from mnistsearch.training import backend
+        try:
+            from mnistsearch.training import backend
+        except ModuleNotFoundError as error:
+            raise MnistsearchError(
+                f"{error.name} is not installed. Install mnistsearch on Python 3.14, for which "
+                "TensorFlow has a build: `uv run mnistsearch` does that in a clone."
+            ) from None
 
         if first and not _owned:
             backend.read_environment()

@@ -9,11 +9,8 @@ import keras
 import numpy as np
 
 from mnistsearch.core.deadlines import (
-    LEAST_STEPS,
-    PLANNED_SHARE,
     Deadline,
     Speed,
-    affordable_steps,
     check_possible,
     statistics_steps,
 )
@@ -25,10 +22,10 @@ from mnistsearch.system.resources import peak_memory
 from mnistsearch.training import backend, keras_model, models
 from mnistsearch.training.batches import batches_of
 from mnistsearch.training.focus import Focus
+from mnistsearch.training.length import Length
 from mnistsearch.training.loop import Outcome, Run, loop_for
 from mnistsearch.training.optimizer import State, step_scalars
 from searchspace import Architecture, Recipe
-from searchspace.recipe import MAX_EPOCHS
 
 WARM_UP = 0.05
 #: Under the linear schedule this last share of the steps sees the images as they are; but no
@@ -38,8 +35,6 @@ PLAIN_ENDING, PLAIN_STEPS = 0.1, 1600
 STATISTICS_IMAGES = 5000
 #: Steps are timed for about this many seconds before a run is planned.
 PROBE_SECONDS = 0.2
-#: A run that has fallen behind its plan is stopped this many seconds after the deadline.
-TOLERANCE = 1.0
 
 OnEpoch = Callable[[Epoch, int], None]
 
@@ -110,24 +105,22 @@ class _Training:
         self.model = keras_model.build(architecture, dataset.task)
         self.state = self.loop.optimizer.start(self.loop.layout.initial(recipe.init, self.rng))
         self.steps, self.seconds = 0, 0.0
-        self._set_length(recipe.steps or recipe.epochs * self.batches.steps_per_epoch)
-        #: Whether the validation loss of every epoch steers the run.
-        self.watches_loss = bool(recipe.stop_after) or recipe.schedule == "plateau"
-        self.check_every = self._epochs_between_checks()
+        self.length = Length(recipe, self.batches.steps_per_epoch, architecture.macs(dataset.task))
         self.speed: Speed | None = None
-        self.uncut_seconds: float | None = None
         self._rehearse(0)  # compiles everything
         self.compile_seconds = time.perf_counter() - started
 
     def run(self, deadline: Deadline | None, on_epoch: OnEpoch | None) -> Trained:
         if deadline:
-            self._plan(deadline)
-        recipe, curve = self.recipe, []
+            self.speed = self._measured_speed()
+            self.length.plan(deadline, self.speed)
+        recipe, length, curve = self.recipe, self.length, []
         best, best_weights, flat, validating = Epoch(val_loss=math.inf), None, 0, 0.0
-        for number in range(1, self.epochs + 1):
+        for number in range(1, length.epochs + 1):
             loss, accuracy = self._epoch(deadline)
-            epoch, last = Epoch(epoch=number, loss=loss, accuracy=accuracy), self.steps == self.end
-            if last or (self.epochs - number) % self.check_every == 0:
+            epoch = Epoch(epoch=number, loss=loss, accuracy=accuracy)
+            last = self.steps == length.end
+            if last or length.checks_after(number):
                 started = time.perf_counter()
                 epoch["val_accuracy"], epoch["val_loss"] = self._validate()
                 validating += time.perf_counter() - started
@@ -141,13 +134,13 @@ class _Training:
                     self.rate /= 2
             curve.append(epoch)
             if on_epoch:
-                on_epoch(epoch, self.epochs)
+                on_epoch(epoch, length.epochs)
             if last or (recipe.stop_after and flat >= recipe.stop_after):
                 break
         if best_weights:
             self.model.set_weights(best_weights)
         result = Result(
-            self.recipe,
+            length.recipe,
             chosen["val_accuracy"],
             chosen["val_loss"],
             tuple(curve),
@@ -157,55 +150,9 @@ class _Training:
             images_per_second=self.steps * self.batches.batch / self.seconds,
             validate_seconds=validating,
             peak_memory=peak_memory(),
-            uncut_seconds=self.uncut_seconds,
+            uncut_seconds=length.uncut_seconds,
         )
         return Trained(self.model, result)
-
-    @property
-    def end(self) -> int:
-        """The step after which the run stops."""
-        return min(self.last_step, self.recipe.max_steps or self.last_step)
-
-    def _set_length(self, steps: int) -> None:
-        """Make the schedule this many steps long."""
-        self.epochs = min(math.ceil(steps / self.batches.steps_per_epoch), MAX_EPOCHS)
-        self.last_step = min(steps, self.epochs * self.batches.steps_per_epoch)
-        self.recipe = replace(self.recipe, epochs=self.epochs)
-
-    def _plan(self, deadline: Deadline) -> None:
-        """Measure the speed. If time is short, drop the checks on the way, and then steps."""
-        speed = self.speed = self._measured_speed()
-        checks = math.ceil(self.epochs / self.check_every)
-        if self._whole_seconds(self.end, checks) - self.compile_seconds < deadline.left:
-            return
-        if not self.watches_loss:
-            self.check_every = self.epochs
-        steps = affordable_steps(self.end, speed, deadline, self.compile_seconds)
-        # Any other schedule does not depend on its length, and is simply stopped in time.
-        if steps < self.end and self.recipe.schedule == "linear" and not self.recipe.stop_after:
-            self.uncut_seconds = self._whole_seconds(self.end, 1)
-            self.recipe = replace(self.recipe, steps=steps, max_steps=None)
-            self._set_length(steps)
-
-    def _whole_seconds(self, steps: int, checks: int) -> float:
-        assert self.speed
-        seconds = steps * self.speed.step + checks * self.speed.validation()
-        return self.compile_seconds + seconds / PLANNED_SHARE
-
-    def _keep_to(self, deadline: Deadline, coming: int) -> None:
-        """Bring the end forward if the coming steps would leave no time for validation."""
-        assert self.speed
-        step = self.seconds / self.steps if self.steps else self.speed.step
-        speed = replace(self.speed, step=step)
-        room = (deadline.left + TOLERANCE - speed.validation(self.steps + coming)) / step
-        least = LEAST_STEPS - self.steps
-        if (
-            deadline.may_cut
-            and (end := self.steps + max(int(room), least, 1)) < self.end
-            and room < coming
-        ):
-            self.uncut_seconds = self.uncut_seconds or self._whole_seconds(self.end, 1)
-            self.recipe = replace(self.recipe, max_steps=end)
 
     def _measured_speed(self) -> Speed:
         longest, overhead = self.batches.run_steps, self._rehearse(0)
@@ -213,7 +160,9 @@ class _Training:
         if (count := min(longest, int(PROBE_SECONDS / one))) > 1:
             one = max(self._rehearse(count) - overhead, 1e-6) / count
         scoring = models.scoring_seconds(self.model, self.dataset.validation.images)
-        return Speed(one + overhead / longest, scoring, self._statistics_steps())
+        return Speed(
+            self.compile_seconds, one + overhead / longest, scoring, self._statistics_steps()
+        )
 
     def _rehearse(self, count: int) -> float:
         """Seconds for a call of so many steps, which leaves weights and random numbers alone."""
@@ -225,14 +174,6 @@ class _Training:
         self._turned(outcome.state)
         return time.perf_counter() - started
 
-    def _epochs_between_checks(self) -> int:
-        """Scoring a tiny network takes about as long as an epoch of it, so check seldom."""
-        if self.watches_loss:
-            return 1
-        layout = self.loop.layout
-        tiny = layout.architecture.macs(layout.task) < 500_000
-        return max(math.ceil(self.epochs / 20), 12 if tiny else 1)
-
     def _statistics_steps(self) -> int:
         batches = self.batches
         runs = math.ceil(STATISTICS_IMAGES / batches.batch / batches.run_steps)
@@ -242,13 +183,19 @@ class _Training:
         return self.batches.epoch(self.focus.draw(rng))
 
     def _epoch(self, deadline: Deadline | None) -> tuple[float, float]:
+        length = self.length
         sums, first, started = np.zeros(2), self.steps, time.perf_counter() - self.seconds
         for rows, count in self._runs(self.rng):
-            if deadline:
-                self._keep_to(deadline, min(count, self.end - self.steps))
-            if not (count := min(count, self.end - self.steps)):
+            if deadline and self.speed:
+                if self.steps:
+                    self.speed = replace(self.speed, step=self.seconds / self.steps)
+                length.keep_to(
+                    deadline, self.speed, self.steps, min(count, length.end - self.steps)
+                )
+            if not (count := min(count, length.end - self.steps)):
                 break
-            ending = self.last_step - self.steps <= min(PLAIN_ENDING * self.last_step, PLAIN_STEPS)
+            total = length.schedule_steps
+            ending = total - self.steps <= min(PLAIN_ENDING * total, PLAIN_STEPS)
             plain = ending and self.recipe.schedule == "linear"
             outcome = self._call(rows, count, None if plain else self.recipe, self.rng)
             sums += np.asarray(outcome.scores)
@@ -277,7 +224,7 @@ class _Training:
         steps = self.steps + 1.0 + np.arange(len(rows))
         rates = np.full(len(rows), self.rate * learn)
         if recipe.schedule == "linear":
-            done = (steps - 0.5) / self.last_step
+            done = (steps - 0.5) / self.length.schedule_steps
             rates *= np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP))
         decay, memory = (0.0, 0.999) if recipe.optimizer == "adam" else (recipe.decay, 0.99)
         teaching = []
@@ -296,8 +243,9 @@ class _Training:
 
     def _validate(self) -> tuple[float, float]:
         """Deliver the weights as they are now into the stock model, and score that."""
-        layout, cut = self.loop.layout, self.recipe.steps or self.recipe.max_steps
-        cut_at = self.steps if cut and self.steps == self.end else None
+        layout, length = self.loop.layout, self.length
+        cut = length.recipe.steps or length.recipe.max_steps
+        cut_at = self.steps if cut and self.steps == length.end else None
         steps, rng = statistics_steps(self._statistics_steps(), cut_at), np.random.default_rng(0)
         sums, left = np.zeros((2, sum(norm.size for norm in layout.norms))), steps
         # Drawn as the batches are, since the network has learnt with their statistics.

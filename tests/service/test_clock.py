@@ -3,12 +3,12 @@
 import time
 
 import pytest
-from service.rig import create, invoke, record
+from service.rig import create, experiment, invoke, record
 
 import mnistsearch
 from mnistsearch import InputError, MnistsearchError, Store
 from mnistsearch.api import studies
-from mnistsearch.store import progress
+from mnistsearch.store import progress, queue
 
 
 def search(**options):
@@ -41,11 +41,12 @@ def test_a_limit_that_reading_has_used_up_is_refused_with_the_time_needed(rig, m
 
 def test_a_trial_past_the_deadline_is_taken_back(rig, monkeypatch):
     monkeypatch.setattr(progress, "OVERRUN", 0.5)
-    study = create(Store(), budget=500, minutes=0.05)
+    study = create(Store(), budget=500, minutes=0.05, experiments=[experiment(1)])
     record(study, "conv2 gap", 0.5)
+    queue.take(study, queue.Lease("of a worker that is then killed", "host", "cpu"))
     rig.set("hold")
     mnistsearch.work(workers=1, until_idle=True)
-    assert [trial.state for trial in study.history()] == ["complete", "waiting"]
+    assert [trial.state for trial in study.history()] == ["waiting", "complete", "waiting"]
     assert study.status().state == "finished"
 
 

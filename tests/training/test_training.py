@@ -182,7 +182,7 @@ def a_step_a_second(monkeypatch):
     runtime.start()
     from mnistsearch.training import trainer
 
-    monkeypatch.setattr(trainer._Training, "_measured_speed", lambda _: Speed(1, 5, 46))
+    monkeypatch.setattr(trainer._Training, "_measured_speed", lambda _: Speed(0, 1, 5, 46))
 
 
 @pytest.mark.parametrize(

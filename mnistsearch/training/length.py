@@ -1,0 +1,69 @@
+"""How long one run is: its steps, its checks on validation, and their cutting to a deadline."""
+
+import math
+from dataclasses import replace
+
+from mnistsearch.core.deadlines import LEAST_STEPS, PLANNED_SHARE, Deadline, Speed, affordable_steps
+from searchspace import Recipe
+from searchspace.recipe import MAX_EPOCHS
+
+#: A run that has fallen behind its plan is stopped this many seconds after the deadline.
+TOLERANCE = 1.0
+#: Scoring a network of fewer multiply-adds takes about as long as an epoch, so it is done seldom.
+TINY_MACS = 500_000
+
+
+class Length:
+    """Every cut is written into `recipe`, which therefore repeats the run."""
+
+    def __init__(self, recipe: Recipe, steps_per_epoch: int, macs: int) -> None:
+        self.recipe, self._steps_per_epoch = recipe, steps_per_epoch
+        self._set(recipe.steps or (recipe.epochs or 1) * steps_per_epoch)
+        #: Whether every epoch's validation loss steers the run.
+        self._watches_loss = bool(recipe.stop_after) or recipe.schedule == "plateau"
+        seldom = max(math.ceil(self.epochs / 20), 12 if macs < TINY_MACS else 1)
+        self._check_every = 1 if self._watches_loss else seldom
+        #: Once it is cut, about how long the whole run would have taken.
+        self.uncut_seconds: float | None = None
+
+    @property
+    def end(self) -> int:
+        """The step after which the run stops."""
+        return min(self.schedule_steps, self.recipe.max_steps or self.schedule_steps)
+
+    def checks_after(self, epoch: int) -> bool:
+        return (self.epochs - epoch) % self._check_every == 0
+
+    def plan(self, deadline: Deadline, speed: Speed) -> None:
+        """If time is short, drop the checks on the way, and then steps."""
+        checks = math.ceil(self.epochs / self._check_every)
+        if self._seconds(speed, checks) < deadline.left:
+            return
+        if not self._watches_loss:
+            self._check_every = self.epochs
+        steps = affordable_steps(self.end, speed, deadline)
+        # Any other schedule does not depend on its length, and is simply stopped in time.
+        if steps < self.end and self.recipe.schedule == "linear" and not self.recipe.stop_after:
+            self._note_cut(speed)
+            self.recipe = replace(self.recipe, steps=steps, max_steps=None)
+            self._set(steps)
+
+    def keep_to(self, deadline: Deadline, speed: Speed, done: int, coming: int) -> None:
+        """Bring the end forward if the coming steps would leave no time for validation."""
+        room = (deadline.left + TOLERANCE - speed.validation(done + coming)) / speed.step
+        end = max(done + max(int(room), 1), LEAST_STEPS)
+        if deadline.may_cut and room < coming and end < self.end:
+            self._note_cut(speed)
+            self.recipe = replace(self.recipe, max_steps=end)
+
+    def _set(self, steps: int) -> None:
+        self.epochs = min(math.ceil(steps / self._steps_per_epoch), MAX_EPOCHS)
+        self.schedule_steps = min(steps, self.epochs * self._steps_per_epoch)
+        self.recipe = replace(self.recipe, epochs=self.epochs)
+
+    def _seconds(self, speed: Speed, checks: int) -> float:
+        return (self.end * speed.step + checks * speed.validation()) / PLANNED_SHARE
+
+    def _note_cut(self, speed: Speed) -> None:
+        checks = self.epochs if self._watches_loss else 1
+        self.uncut_seconds = self.uncut_seconds or speed.compiling + self._seconds(speed, checks)
