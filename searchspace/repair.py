@@ -10,7 +10,7 @@ from searchspace.choices import Choices, Chooser, Ranges, likeliest, values_of
 from searchspace.costs import COSTS
 from searchspace.families import FAMILY
 from searchspace.fitting import Sketch
-from searchspace.shapes import Task
+from searchspace.shapes import SpaceError, Task
 
 #: By a cost's name or "params", the most that a network may have.
 Limits = Mapping[str, float]
@@ -86,9 +86,11 @@ class Fitter:
             better = (v for v in self._simpler(values) if self._misfit(v, limits, width) < misfit)
             if simpler := next(better, None):
                 values = simpler
-            elif self._misfit(values, limits, 1) == FITS or self._is_anchor(values):
+            elif self._misfit(values, limits, 1) == FITS:
                 width = 1
                 break
+            elif self._is_anchor(values):
+                raise SpaceError("no network of this space is within its limits. Raise them.")
             else:
                 values = self.anchor
 

@@ -46,10 +46,14 @@ class TrainingProcess:
         self.close()
         self._child.close()
 
+    @property
+    def alive(self) -> bool:
+        return self._child.alive
+
     def wait_ready(self) -> None:
         """Wait until the back end has started. A missing device is a MnistsearchError."""
         for starts_left in reversed(range(STARTS)):
-            if not self._child.alive:
+            if not self.alive:
                 self._restart()
             try:
                 return self._child.wait_ready()

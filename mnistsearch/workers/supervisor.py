@@ -180,6 +180,10 @@ class Worker:
                     del self._jobs[job.token]
                 self._wake.set()
             process.renew_if_grown()
+            # A process that must start again would keep the caller waiting, for nothing.
+            if self._until_idle and not (process.alive or self._patiently(self._dispatcher.demand)):
+                self._stop()
+                return
 
     def _claim(self, process: TrainingProcess) -> Job:
         lease = queue.Lease(uuid.uuid4().hex, socket.gethostname(), process.place.device)

@@ -190,8 +190,8 @@ def a_step_a_second(monkeypatch):
     [
         ("linear", [10_000], None, None),
         ("linear", [100], 77, None),
-        ("linear", [100, 100, 100, 100, 0], 77, 24),
-        ("plateau", [100, 100, 100, 100, 100, 100, 0], None, 70),
+        ("linear", [100] * 5 + [0], 77, 24),
+        ("plateau", [100] * 7 + [0], None, 70),
     ],
 )
 def test_a_run_is_cut_to_its_deadline_and_its_recipe_repeats_it(

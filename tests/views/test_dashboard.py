@@ -4,6 +4,8 @@ import io
 import json
 import socket
 
+import optuna
+import optuna_dashboard
 import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
@@ -14,6 +16,7 @@ from mnistsearch.cli import cli
 from mnistsearch.core.settings import Settings
 from mnistsearch.core.trials import Candidate
 from mnistsearch.store import Store
+from mnistsearch.views.dashboard.app import ADDITIONS
 from searchspace import Architecture, Recipe
 
 FRONT = '[id="user-defined-plot:front"]'
@@ -158,3 +161,26 @@ def test_a_port_in_use_is_one_line(store):
     assert done.exit_code == 1
     [line] = done.stderr.splitlines()
     assert f"port {port}: Address already in use. Give another --port" in line
+
+
+def test_it_shows_other_programs_studies_and_trials_and_forgets_a_deleted_study(tmp_path):
+    store = Store(url := f"sqlite:///{tmp_path}/studies.db")
+    optuna.create_study(study_name="theirs", storage=url).optimize(lambda trial: 1, 1)
+    add(study := store.create(Settings.of(budget=100), bars()), "conv2 gap", 0.5)
+    optuna.load_study(study_name=study.name, storage=url).ask()
+    with serving(url) as (_, address):
+
+        def architectures(study_id):
+            trials = json.loads(fetch(f"{address}/api/studies/{study_id}")[1])["trials"]
+            attrs = ({each["key"]: each["value"] for each in t["user_attrs"]} for t in trials)
+            return [each.get("architecture") for each in attrs]
+
+        assert (architectures(1), architectures(2)) == ([None], ["conv2 gap", None])
+        study.delete()
+        add(again := store.create(Settings.of(budget=100), bars()), "conv3 gap", 0.5)
+        assert architectures(again.id) == ["conv3 gap"]
+
+
+def test_every_route_that_we_add_to_is_still_optuna_dashboards():
+    stock = optuna_dashboard.wsgi(optuna.storages.InMemoryStorage())
+    assert set(ADDITIONS) <= {route.rule for route in stock.routes if route.method == "GET"}

@@ -67,15 +67,8 @@ class Additions:
         self._studies: dict[str, Study] = {}
 
     def apply(self, view: View, route: bottle.Route) -> View:
-        additions: dict[str, View] = {
-            "/dashboard<:re:(/.*)?>": self._styled,
-            "/api/studies": self._listing,
-            "/api/studies/<study_id:int>": self._detailed,
-            "/api/studies/<study_id:int>/param_importances": self._importances,
-            "/csv/<study_id:int>": self._without_formulas,
-        }
-        if route.method == "GET" and (addition := additions.get(route.rule)):
-            view = functools.partial(addition, view)
+        if route.method == "GET" and route.rule in ADDITIONS:
+            view = functools.partial(ADDITIONS[route.rule], self, view)
 
         def explained(**arguments: Any) -> Any:
             try:
@@ -95,7 +88,7 @@ class Additions:
         bottle.response.content_type = "image/svg+xml"
         return render("curves.svg", charts=charts)
 
-    def _styled(self, view: View) -> bottle.HTTPResponse:
+    def styled(self, view: View) -> bottle.HTTPResponse:
         # The stock answer to a conditional request would have no page to add to.
         for header in "HTTP_IF_NONE_MATCH", "HTTP_IF_MODIFIED_SINCE", "HTTP_RANGE":
             bottle.request.environ.pop(header, None)
@@ -107,11 +100,11 @@ class Additions:
             style = f"<style>{render('dashboard.css')}</style></head>"
             return bottle.HTTPResponse(file.read().decode().replace("</head>", style), 200, headers)
 
-    def _listing(self, view: View) -> Any:
+    def listing(self, view: View) -> Any:
         self._refresh()
         return view()
 
-    def _detailed(self, view: View, study_id: int) -> Any:
+    def detailed(self, view: View, study_id: int) -> Any:
         study = self._study(study_id)
         detail = view(study_id=study_id)
         if bottle.response.status_code != 200 or not study:
@@ -130,14 +123,14 @@ class Additions:
             detail["plotly_graph_objects"] = [{"id": "front", "graph_object": plot}]
         return detail
 
-    def _importances(self, view: View, study_id: int) -> Any:
+    def importances(self, view: View, study_id: int) -> Any:
         # optuna-dashboard divides by the number of sampled choices; experiments have none.
         study = self._study(study_id)
         if not study or any(trial.choices and trial.result for trial in study.history()):
             return view(study_id=study_id)
         return {"param_importances": [[], []]}
 
-    def _without_formulas(self, view: View, study_id: int) -> Any:
+    def without_formulas(self, view: View, study_id: int) -> Any:
         """The CSV, in which a spreadsheet takes no experiment's name for a formula."""
         self._study(study_id)
         if not isinstance(text := view(study_id=study_id), str):
@@ -154,3 +147,13 @@ class Additions:
     def _refresh(self) -> Iterable[Study]:
         self._studies = {s.uuid: self._studies.get(s.uuid, s) for s in self._store.studies()}
         return self._studies.values()
+
+
+#: By the rule of one of optuna-dashboard's routes, what wraps its view.
+ADDITIONS: dict[str, View] = {
+    "/dashboard<:re:(/.*)?>": Additions.styled,
+    "/api/studies": Additions.listing,
+    "/api/studies/<study_id:int>": Additions.detailed,
+    "/api/studies/<study_id:int>/param_importances": Additions.importances,
+    "/csv/<study_id:int>": Additions.without_formulas,
+}
