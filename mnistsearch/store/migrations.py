@@ -38,8 +38,9 @@ _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, InputError)
 log = logging.getLogger(__name__)
 
 
-def upgrade(database: Database, *, new: bool) -> None:
-    if new and database.file:
+def upgrade(database: Database, found: int | None) -> None:
+    """Bring the store from that format, or from having no tables, to the present one."""
+    if found is None and database.file:
         database.let_file_shrink()
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
@@ -47,7 +48,11 @@ def upgrade(database: Database, *, new: bool) -> None:
             return _upgrade(database)
         except StoreError as error:
             if isinstance(error, StoreFull) or not attempts_left:
-                raise
+                if found is None:
+                    raise
+                raise StoreError(
+                    f"the store has format {found}, and cannot be moved to {schema.FORMAT}: {error}"
+                ) from None
             time.sleep(random.uniform(0, 0.1 * (ATTEMPTS - attempts_left)))
 
 
@@ -83,7 +88,7 @@ def _move_study(database: Database, connection: Connection, old: Row[Any]) -> No
         space = settings.search_space(task)
     except _DAMAGE as error:
         raise StoreError(
-            f"cannot upgrade the store: study {old.name!r} is damaged ({type(error).__name__}). "
+            f"study {old.name!r} is damaged ({type(error).__name__}). "
             "Restore a backup, or delete that row of mnistsearch_studies."
         ) from error
     study = add_study(database, connection, name, settings, summary, columns).study_id

@@ -50,7 +50,7 @@ class Store:
             if found != schema.FORMAT:
                 from mnistsearch.store.migrations import upgrade
 
-                upgrade(self.database, new=found is None)
+                upgrade(self.database, found)
 
     def __str__(self) -> str:
         """The URL, without its password."""

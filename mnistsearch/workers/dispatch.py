@@ -141,6 +141,7 @@ class Dispatcher:
         unique = isinstance(sampler, EvolutionSampler) or not storage.asked
         known = (history[-1].number + 1 if history else 0) if unique else None
         record = storage.sampled(draw.draft, dict(proposal.choices))
+        record.user_attrs["sampler"] = str(sampler) if self._sampler else study.settings.sampler
         return queue.add(study, lease, proposal.candidate, record, adopt=draw.enqueued, known=known)
 
     def _draft_storage(self, study: Study) -> DraftStorage:

@@ -52,6 +52,7 @@ def test_a_callers_sampler_makes_the_choices_and_learns_the_results(rig, url):
     trials = study.trials()
     for trial in trials:
         assert " gmp" in (text := str(trial.candidate.architecture)) and ":k5" in text.split()[0]
+    assert {trial.user_attrs["sampler"] for trial in loaded(study).trials} == {"Stubborn"}
     assert sampler.seen == list(range(6))
     assert sampler.told == [(t.number, [t.params, t.result.val_accuracy]) for t in trials]
 
