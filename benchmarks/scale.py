@@ -37,6 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=32)
     parser.add_argument("--trials", type=int, default=5000)
+    parser.add_argument("--sampler", default="evolution")
     options = parser.parse_args()
 
     with (
@@ -52,7 +53,9 @@ def main() -> None:
         wait_for(lambda: all("Serving" in worker.log.read_text() for worker in workers), 600)
         postmaster = int((server.folder / "data/postmaster.pid").read_text().split()[0])
         measured = [psutil.Process(pid) for pid in (postmaster, *(w.pid for w in workers))]
-        study = mnistsearch.create_study(budget=1000, trials=options.trials, storage=url)
+        study = mnistsearch.create_study(
+            budget=1000, trials=options.trials, sampler=options.sampler, storage=url
+        )
 
         print("trials  CPU seconds a trial, workers and Postgres together")
         started, done, spent = time.monotonic(), 0, cpu_seconds(measured)
@@ -85,7 +88,9 @@ def main() -> None:
                 capture_output=True,
             )
             print(f"{' '.join(words)}: {time.monotonic() - started:.2f} s")
-        if not states["complete"] == len(trials) == distinct == trained == options.trials:
+        # Optuna's samplers may choose a candidate twice, with another seed.
+        unique = distinct if options.sampler in ("evolution", "random") else trained
+        if not states["complete"] == len(trials) == unique == trained == options.trials:
             sys.exit("Trials were lost or doubled.")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mnistsearch.core.settings import Settings
-from mnistsearch.core.trials import Trial
+from mnistsearch.core.trials import Candidate, Trial
 from searchspace import Space, Task
 
 #: Until it is measured, a core is taken to train networks at this many of their multiply-adds a
@@ -52,6 +52,12 @@ class Context:
             if trial.candidate.origin == "sampled":
                 found.setdefault(trial.candidate.architecture.family, []).append(trial)
         return found
+
+    def has_tried(self, candidate: Candidate) -> bool:
+        """Whether a sampled trial has this architecture and recipe, with any seed."""
+        architecture, params = candidate.architecture, candidate.architecture.params(self.task)
+        alike = (t.candidate for t in self.sampled[architecture.family] if t.params == params)
+        return (architecture, candidate.recipe) in ((c.architecture, c.recipe) for c in alike)
 
     @functools.cached_property
     def max_macs(self) -> float:

@@ -79,16 +79,12 @@ class EvolutionSampler(BaseSampler):
 
     def _new_choices(self, family: str) -> dict[str, Any] | None:
         """Those of a candidate that has not been tried, and that screening does not fault."""
-        context, task = self._context, self._context.task
-        trials, drafts = context.sampled[family], []
+        context, drafts = self._context, []
         for chooser, size, enough in self._drafts(family):
             proposal = suggest(chooser, context)
-            architecture, recipe = proposal.candidate.architecture, proposal.candidate.recipe
-            params = architecture.params(task)
-            alike = (trial.candidate for trial in trials if trial.params == params)
-            if (architecture, recipe) in ((c.architecture, c.recipe) for c in alike):
+            if context.has_tried(candidate := proposal.candidate):
                 continue
-            drafts.append((penalty(architecture, task, size), proposal.choices))
+            drafts.append((penalty(candidate.architecture, context.task, size), proposal.choices))
             if drafts[-1][0] < ACCEPTABLE or len(drafts) >= enough:
                 break
         return min(drafts, key=lambda draft: draft[0])[1] if drafts else None

@@ -14,6 +14,8 @@ from mnistsearch.search.sizes import OPENING
 
 #: Optuna's 50 would be more trials than most searches have.
 POPULATION = 10
+#: How often a sampler is asked for a new candidate, before a repeat is taken.
+ASKS = 5
 
 
 def named_sampler(context: Context) -> BaseSampler:
@@ -27,13 +29,22 @@ def named_sampler(context: Context) -> BaseSampler:
     return EvolutionSampler(context, learns=context.settings.sampler != "random")
 
 
-def propose(context: Context, ask: Callable[[], optuna.Trial] | None = None) -> Proposal | None:
-    """None when nothing is left to try. `ask` starts a trial; by default, in a study in memory."""
+def propose(
+    context: Context, ask: Callable[[], optuna.Trial] | None = None, *, insist: bool = True
+) -> Proposal | None:
+    """None when nothing is left to try. `ask` starts a trial; by default, in a study in memory.
+
+    With `insist`, a sampler that repeats a candidate is asked a few times more.
+    """
     due = context.turn >= OPENING and context.turn % 2
     if due and (promoted := _promoted(context, context.families[:1])):
         return promoted
     try:
-        return suggest(ask() if ask else _ask_in_memory(context), context)
+        ask = ask or _in_memory(context).ask
+        for _ in range(ASKS if insist else 1):
+            if not context.has_tried((proposal := suggest(ask(), context)).candidate):
+                break
+        return proposal
     except SpaceExhausted:
         return _promoted(context, context.families)
 
@@ -46,6 +57,6 @@ def _promoted(context: Context, families: Iterable[str]) -> Proposal | None:
     return None
 
 
-def _ask_in_memory(context: Context) -> optuna.Trial:
+def _in_memory(context: Context) -> optuna.Study:
     with quiet():
-        return optuna.create_study(sampler=named_sampler(context)).ask()
+        return optuna.create_study(sampler=named_sampler(context))

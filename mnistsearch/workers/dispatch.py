@@ -14,7 +14,7 @@ from optuna.samplers import BaseSampler
 from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.core.trials import Result
 from mnistsearch.search import promotion, proposals
-from mnistsearch.search.candidates import suggest
+from mnistsearch.search.candidates import Proposal, suggest
 from mnistsearch.search.context import Context
 from mnistsearch.search.evolution import EvolutionSampler
 from mnistsearch.store import Store, StoreError, Study, StudyGone, queue, workers
@@ -128,7 +128,10 @@ class Dispatcher:
         sampler = self._own_sampler(study) if self._sampler else proposals.named_sampler(context)
         ask = functools.partial(storage.ask, sampler, draw.draft)
         try:
-            proposal = suggest(ask(), context) if draw.enqueued else proposals.propose(context, ask)
+            if draw.enqueued:
+                proposal: Proposal | None = suggest(ask(), context)
+            else:
+                proposal = proposals.propose(context, ask, insist=not self._sampler)
         except (ValueError, TypeError, KeyError) as error:
             if not draw.enqueued:
                 raise

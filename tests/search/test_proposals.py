@@ -16,6 +16,7 @@ from mnistsearch.search.sizes import position_for
 from searchspace import FAMILIES, MNIST, Architecture, Recipe
 from searchspace.costs import costs
 from searchspace.screening import penalty, reach
+from searchspace.space import Given
 
 
 def flaws(architecture):
@@ -184,3 +185,15 @@ def test_a_long_history_is_cut_to_its_best_and_its_latest():
     above = {number: math.log(losses[number][0] / 0.5) - 0.03 for number in (3, 4, 5)}
     assert found == pytest.approx({1: -0.06} | above)
     assert gaps([], 2) == []
+
+
+def test_a_sampler_that_repeats_itself_is_asked_again():
+    first = context(budget=1000)
+    tried = propose(first, lambda: Given({"depth": 2}))
+    later = replace(first, history=[finished(0, tried.candidate, (1.0,), tried.choices)])
+
+    def depth(**options):
+        answers = iter([2, 2, 3])
+        return propose(later, lambda: Given({"depth": next(answers)}), **options).choices["depth"]
+
+    assert (depth(), depth(insist=False)) == (3, 2)
