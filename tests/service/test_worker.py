@@ -53,7 +53,7 @@ def test_each_family_has_its_own_front_with_models(rig):
 
 def test_a_study_ends_when_its_space_is_exhausted(rig, monkeypatch):
     real = proposals.propose
-    monkeypatch.setattr(proposals, "propose", lambda c, ask: real(c, ask) if c.number < 2 else None)
+    monkeypatch.setattr(proposals, "propose", lambda c, ask, **options: real(c, ask, **options) if c.number < 2 else None)
     status = search(budget=500).status()
     assert (status.state, status.exhausted, status.sampled) == ("finished", True, 2)
 
