@@ -8,6 +8,7 @@ from searchspace.layers import (
     Centre,
     Classifier,
     Form,
+    Grey,
     Hidden,
     Layer,
     MaxPool,
@@ -55,6 +56,9 @@ class Architecture:
             raise SpaceError(f"{len(self.layers)} layers are too many. Use {MAX_LAYERS} at most.")
         if any(isinstance(layer, Centre) for layer in self.layers[1:]):
             raise SpaceError("centre works on pixels. Put it first.")
+        for place, layer in enumerate(self.layers):
+            if isinstance(layer, Grey) and any(isinstance(e, Hidden) for e in self.layers[:place]):
+                raise SpaceError("grey works on pixels. Put it before the layers with weights.")
         form: Form = "image"
         for layer in self.layers:
             if layer.takes not in (None, form):

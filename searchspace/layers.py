@@ -168,6 +168,16 @@ class Centre(Layer):
 
 
 @dataclass(frozen=True)
+class Grey(Layer):
+    """The mean of the channels."""
+
+    word = "grey"
+
+    def output(self, shape: Shape) -> Shape:
+        return shape._replace(channels=1)
+
+
+@dataclass(frozen=True)
 class GlobalPool(Layer):
     gives = "vector"
 

@@ -70,7 +70,7 @@ def plan(architecture: Architecture, task: Task) -> Plan:
             if not stages or stages[-1].pool:
                 stages.append(Stage(step.input, step.input))
             stages[-1] = _pooled(stages[-1], step)
-        elif isinstance(step.layer, layers.Hidden | layers.Centre):
+        elif isinstance(step.layer, layers.Hidden | layers.Centre | layers.Grey):
             stages.append(_filtered(step, architecture.norm_of(step.layer) == "after"))
     # The first stage reads the caller's image where it lies.
     arena = max([stages[0].output.size, *(stage.arena() for stage in stages[1:])])

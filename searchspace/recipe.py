@@ -16,9 +16,12 @@ TYPES: dict[str, Any] = {
     "schedule": Literal["linear", "constant", "plateau"],
     "init": Literal["lecun", "he", "glorot"],
     **dict.fromkeys(["epochs", "patience", "stop_after"], between(int, 1, MAX_EPOCHS)),
-    **dict.fromkeys(["steps", "max_steps"], between(int, 1, 10**12)),
+    **dict.fromkeys(["steps", "max_steps", "prune_to"], between(int, 1, 10**12)),
     **dict.fromkeys(["decay", "shear", "plain", "distill"], between(float, 0, 1)),
     **dict.fromkeys(["shift", "bend"], between(float, 0, 32)),
+    **dict.fromkeys(["brightness", "contrast", "colour", "cutout"], between(float, 0, 1)),
+    "flip": Literal["none", "horizontal", "vertical", "both"],
+    "quarter_turns": bool,
     "batch": between(int, 2, 8192),
     "rate": between(float, 1e-7, 1000),
     "turn": between(float, 0, 180),
@@ -27,6 +30,8 @@ TYPES: dict[str, Any] = {
     "temperature": between(float, 0.1, 100),
 }
 WARPS = ("shift", "turn", "zoom", "shear", "bend")
+#: The keys that change pixels' values, where warps move them.
+JITTERS = ("brightness", "contrast", "colour", "cutout")
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,18 @@ class Recipe:
     steps: int | None = None
     #: Stop after this many steps, wherever the schedule is.
     max_steps: int | None = None
+    #: Half of the images are mirrored along each of these axes.
+    flip: str = "none"
+    #: Images are turned by a random multiple of 90 degrees, or of 180 if they are not square.
+    quarter_turns: bool = False
+    #: The largest random changes of brightness, contrast and colour, as fractions.
+    brightness: float = 0.0
+    contrast: float = 0.0
+    colour: float = 0.0
+    #: The side of a random patch that is painted grey, as a fraction of the image's.
+    cutout: float = 0.0
+    #: Early in the run, remove the least useful channels until this many parameters are left.
+    prune_to: int | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -84,8 +101,13 @@ class Recipe:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
-    def augments(self) -> bool:
-        return any(getattr(self, name) for name in WARPS)
+    def warps(self) -> bool:
+        moves = any(getattr(self, name) for name in WARPS)
+        return moves or self.flip != "none" or self.quarter_turns
+
+    @property
+    def jitters(self) -> bool:
+        return any(getattr(self, name) for name in JITTERS)
 
     def augmented(self, strength: float) -> "Recipe":
         """This recipe with its warps scaled."""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.trials import Candidate
 from searchspace import COSTS, FAMILIES, Architecture, Recipe, Space, SpaceError, Task, checks
+from searchspace.channels import channels_of
 from searchspace.checks import between, shown
 from searchspace.choices import PRIORS, check_name, default_ranges, narrowed
 from searchspace.notation import way_out
@@ -177,6 +178,16 @@ SYNONYMS = {"family": "families", "experiment": "experiments", "gray": "grey"}
 def check_size(architecture: Architecture, task: Task) -> None:
     if (params := architecture.params(task)) > MAX_PARAMS:
         raise InputError(f"{architecture} has {params:,} parameters. Use {MAX_PARAMS:,} at most.")
+
+
+def check_pruning(architecture: Architecture, recipe: Recipe, task: Task) -> None:
+    least = channels_of(architecture).narrowest.params(task)
+    if recipe.prune_to and recipe.prune_to < least:
+        if not channels_of(architecture).widths:
+            raise InputError(f"{architecture} has no channels to prune. Leave out prune_to.")
+        raise InputError(
+            f"{architecture} has {least:,} parameters with one channel a layer. Raise prune_to."
+        )
 
 
 def whole(key: str, value: Any, low: int, high: int) -> int:

@@ -25,7 +25,7 @@ def lower(model: keras.Model) -> Network:
             # ReLU commutes with a max-pool, so it belongs to the filter before one.
             last = max(place for place, op in enumerate(ops) if op.weights)
             ops[last] = replace(ops[last], relu=True)
-        else:
+        elif not isinstance(layer, layers.Reshape):  # those around `grey` cancel out
             before = ops[-1].output if ops else image
             ops.extend(_lowered(layer, before, Shape(*(1, 1, *y.shape[1:])[-3:])))
         return y
@@ -95,6 +95,9 @@ def _lowered(layer: keras.Layer, before: Shape, after: Shape) -> list[Op]:
             return [Op("maxpool", after, window=before[:2])]
         case layers.AveragePooling2D():
             return [_uniform(after, 1, 0, layer.pool_size, layer.strides)]
+        case layers.AveragePooling3D():
+            mean = np.full((1, 1, before.channels, 1), 1 / before.channels)
+            return [Op("conv", before._replace(channels=1), Weights(mean, np.zeros(1)))]
         case layers.GlobalAveragePooling2D():
             return [_uniform(after, 1, 0, before[:2])]
         case layers.Flatten():

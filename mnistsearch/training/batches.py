@@ -21,6 +21,8 @@ RUN_VALUES = 2**21
 LANES = 16
 #: A bend is made of waves that turn by this many radians across the image.
 WAVE = 8.4
+#: A change of contrast leaves this grey level as it is.
+PIVOT = 0.3
 
 
 class Batches:
@@ -36,6 +38,7 @@ class Batches:
         self.groups = self.batch // math.gcd(self.batch, LANES)
         self._gather = backend.compiled(self._gathered)
         self.warp = backend.compiled(self._warped)
+        self.jitter = backend.compiled(self._jittered)
 
     def epoch(self, order: np.ndarray) -> list[tuple[np.ndarray, int]]:
         """For each run of an epoch, its rows as (steps, batch) and how many steps count."""
@@ -46,10 +49,11 @@ class Batches:
     def pixels(self, rows: np.ndarray, recipe: Recipe | None, rng: np.random.Generator) -> Tensor:
         """Floats as (steps, channels, height, width, batch), augmented if a recipe says so."""
         pixels = self._gather(self.images, rows)
-        if recipe and recipe.augments:
-            return self.warp(
-                pixels, random_warps(recipe, (len(rows), self.groups), self.shape[1], rng)
-            )
+        if recipe and recipe.warps:
+            warps = random_warps(recipe, (len(rows), self.groups), self.shape[:2], rng)
+            pixels = self.warp(pixels, warps)
+        if recipe and recipe.jitters:
+            pixels = self.jitter(pixels, random_jitters(recipe, rows.shape, self.shape[2], rng))
         return pixels
 
     def _gathered(self, images: Tensor, rows: Tensor) -> Tensor:
@@ -96,9 +100,35 @@ class Batches:
             backend.barrier(between(next(rows), next(rows), shares[0])), pixels.shape
         )
 
+    def _jittered(self, pixels: Tensor, jitters: Tensor) -> Tensor:
+        """Change each image's colour and light, and paint a patch of it grey."""
+        _, channels, height, width, _ = pixels.shape
+        numbers = jitters[:, :, None, None]
+        saturation, offset, down, across, reach = (numbers[:, at : at + 1] for at in range(5))
+        if channels > 1:
+            grey = ops.mean(pixels, axis=1, keepdims=True)
+            pixels = grey + saturation * (pixels - grey)
+        pixels = ops.clip(pixels * numbers[:, 5:] + offset, 0.0, 1.0)
+        y, x = (_centred(height) / height)[:, None, None], (_centred(width) / width)[:, None]
+        return ops.where(ops.maximum(ops.abs(down - y), ops.abs(across - x)) < reach, 0.5, pixels)
+
+
+def random_jitters(
+    recipe: Recipe, shape: tuple[int, ...], channels: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(steps, numbers, batch): saturation, offset, a patch's centre and reach, and the gains."""
+    draws = 2 * rng.random((5 + channels, *shape), "float32") - 1
+    draws *= (changed := rng.random(shape) >= recipe.plain)
+    (saturation, bright, contrast, down, across), tints = draws[:5], draws[5:] * (channels > 1)
+    light, slope = np.exp(recipe.brightness * bright), np.exp(recipe.contrast * contrast)
+    gains = light * slope * (1 + recipe.colour / 4 * tints)
+    patch = down / 2, across / 2, recipe.cutout / 2 * changed
+    numbers = 1 + recipe.colour * saturation, light * (1 - slope) * PIVOT, *patch, *gains
+    return np.stack(numbers, axis=1, dtype="float32")
+
 
 def random_warps(
-    recipe: Recipe, shape: tuple[int, ...], width: int, rng: np.random.Generator
+    recipe: Recipe, shape: tuple[int, ...], size: tuple[int, ...], rng: np.random.Generator
 ) -> np.ndarray:
     """2x6 matrices from a pixel's (row, column, 1, and three waves) to its source.
 
@@ -108,7 +138,7 @@ def random_warps(
     bends = recipe.bend * rng.uniform(-1, 1, (7, *shape)) if recipe.bend else np.zeros((7, *shape))
     cos, sin = np.cos(np.radians(recipe.turn * turn)), np.sin(np.radians(recipe.turn * turn))
     scale, shear = 1 + recipe.zoom * zoom, recipe.shear * shear
-    wide = scale * np.exp(3.5 * bends[6] / width)
+    wide = scale * np.exp(3.5 * bends[6] / size[1])
     terms = (
         *(scale * cos, scale * sin, recipe.shift * down, *bends[:3]),
         *(wide * (shear * cos - sin), wide * (shear * sin + cos), recipe.shift * across),
@@ -117,6 +147,14 @@ def random_warps(
     warps = np.stack(terms, axis=-1).reshape(*shape, 2, 6).astype("float32")
     if recipe.plain:
         warps[rng.random(shape) < recipe.plain] = np.eye(2, 6)
+    # These lose nothing of an image, so the plain ones get them too.
+    for axis, name in enumerate(("vertical", "horizontal")):
+        if recipe.flip in (name, "both"):
+            warps[rng.random(shape) < 0.5, axis] *= -1
+    if recipe.quarter_turns:
+        warps[rng.random(shape) < 0.5] *= -1
+        turned = (rng.random(shape) < 0.5) & (size[0] == size[1])
+        warps[turned] = warps[turned][:, ::-1] * np.array([[1], [-1]], "float32")
     return warps
 
 

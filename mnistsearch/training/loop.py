@@ -36,6 +36,8 @@ class Outcome(NamedTuple):
     moments: Tensor
     #: For each image of each step, the probability that went to other classes than its own.
     misses: Tensor
+    #: Each weight's squared gradient, summed over the steps.
+    squares: list[Tensor]
 
 
 class Loop:
@@ -56,11 +58,13 @@ class Loop:
                 so_far.scores + score,
                 so_far.moments + seen,
                 backend.with_row(so_far.misses, at, missed),
+                [total + g * g for total, g in zip(so_far.squares, gradients, strict=True)],
             )
 
         channels = sum(norm.size for norm in self.layout.norms)
-        zeros = map(ops.zeros, ((2,), (2, channels), run.labels.shape))
-        return backend.repeat(run.count, step, Outcome(state, *zeros))
+        scores, moments, misses = map(ops.zeros, ((2,), (2, channels), run.labels.shape))
+        squares = [ops.zeros(group.shape) for group in state.weights]
+        return backend.repeat(run.count, step, Outcome(state, scores, moments, misses, squares))
 
     def _loss(
         self, groups: list[Tensor], run: Run, at: Tensor

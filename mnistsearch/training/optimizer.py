@@ -26,6 +26,8 @@ class State(NamedTuple):
     #: For SOAP, the left and the right side of the slabs; else empty.
     covariances: list[Tensor]
     bases: list[Tensor]
+    #: One for each weight that is in use, and zero for those of masked channels.
+    kept: list[Tensor]
 
 
 class Optimizer:
@@ -52,14 +54,14 @@ class Optimizer:
         self.places = np.maximum(places, 0).astype("int32")
         self.back = np.argsort(places, axis=None)[-starts[-1] :].astype("int32")
 
-    def start(self, weights: list[np.ndarray]) -> State:
+    def start(self, weights: list[np.ndarray], kept: list[np.ndarray]) -> State:
         moments = [np.zeros_like(group) for group in weights]
         bases = []
         if self.rotate:
             moments[0] = np.zeros_like(self.used)
             slabs, *sides = self.used.shape
             bases = [np.tile(np.eye(side, dtype="float32"), (slabs, 1, 1)) for side in sides]
-        return State(weights, moments, moments, [np.zeros_like(basis) for basis in bases], bases)
+        return State(weights, moments, moments, list(map(np.zeros_like, bases)), bases, kept)
 
     def update(self, state: State, gradients: list[Tensor], scalars: Tensor) -> State:
         """One step. `scalars` is a row of `step_scalars`."""
@@ -77,8 +79,9 @@ class Optimizer:
         steps = [m / (ops.sqrt(v * correction) + 1e-8) for m, v in zip(first, second, strict=True)]
         if self.rotate:
             steps[0] = ops.take(ops.reshape(left @ steps[0] @ _t(right), (-1,)), self.back)
-        weights = [w * shrink - size * step for w, step in zip(state.weights, steps, strict=True)]
-        return State(weights, first, second, covariances, state.bases)
+        each = zip(state.weights, steps, state.kept, strict=True)
+        weights = [(w * shrink - size * step) * kept for w, step, kept in each]
+        return State(weights, first, second, covariances, state.bases, state.kept)
 
     def turn(self, state: State) -> State:
         """Move to the eigenbases of the recent gradients, taking the moments along."""
@@ -89,8 +92,8 @@ class Optimizer:
         for covariance, old, sides in zip(covariances, state.bases, self.sides.T, strict=True):
             padded = covariance[: len(sides)].astype("float64")
             diagonal = np.arange(padded.shape[1])
-            # Negative eigenvalues keep the padding apart from a matrix's own directions.
-            padded[:, diagonal, diagonal] -= diagonal >= sides[:, None]
+            # Negative eigenvalues keep padding and masked channels apart from the others.
+            padded[:, diagonal, diagonal] -= padded[:, diagonal, diagonal] == 0
             new = np.array(old)
             new[: len(sides)] = np.linalg.eigh(padded)[1]
             bases.append(new)
@@ -104,6 +107,7 @@ class Optimizer:
             [second, *state.second[1:]],
             [covariance * np.float32(COVARIANCE_MEMORY) for covariance in covariances],
             bases,
+            state.kept,
         )
 
 

@@ -16,15 +16,20 @@ from mnistsearch.core.deadlines import (
 )
 from mnistsearch.core.errors import CandidateError, InputError
 from mnistsearch.core.lengths import resolved
+from mnistsearch.core.settings import check_pruning
 from mnistsearch.core.trials import Epoch, Result
 from mnistsearch.datasets.dataset import Dataset
 from mnistsearch.system.resources import peak_memory
 from mnistsearch.training import backend, keras_model, models
 from mnistsearch.training.batches import batches_of
+from mnistsearch.training.checkpoints import Checkpoint
 from mnistsearch.training.focus import Focus
 from mnistsearch.training.length import Length
 from mnistsearch.training.loop import Outcome, Run, loop_for
+from mnistsearch.training.masks import Mask
 from mnistsearch.training.optimizer import State, step_scalars
+from mnistsearch.training.pruning import Pruning
+from mnistsearch.training.weights import Weight, deliver
 from searchspace import Architecture, Recipe
 
 WARM_UP = 0.05
@@ -43,6 +48,8 @@ OnEpoch = Callable[[Epoch, int], None]
 class Trained:
     model: keras.Model
     result: Result
+    #: Its architecture is the model's: after pruning, narrower than the one that was given.
+    checkpoint: Checkpoint
 
 
 def train(
@@ -52,23 +59,30 @@ def train(
     seed: int = 0,
     *,
     teacher: keras.Model | None = None,
+    parent: Checkpoint | None = None,
+    frame: Architecture | None = None,
     deadline: Deadline | None = None,
     on_epoch: OnEpoch | None = None,
 ) -> Trained:
     """Train on the training split and score on the validation split.
+
+    It starts from the `parent`'s weights, as far as they fit. With a `frame`, a network of the same
+    layers that is nowhere narrower, it runs as a mask on the frame's compiled loop.
 
     A recipe that names a teacher trains it first, unless it is given. Raises CandidateError if
     the network diverges or does not fit in memory. A deadline shortens the run to fit, and the
     result's recipe repeats the shortened run; if too little would be left, it raises OutOfTime.
     """
     recipe = resolved(recipe or Recipe(), architecture.params(dataset.task), len(dataset.train))
+    check_pruning(architecture, recipe, dataset.task)
     if deadline and not backend.count_gpus():
         batch = min(recipe.batch, len(dataset.train))
         check_possible(architecture.macs(dataset.task), batch, len(dataset.validation), deadline)
     if recipe.teacher and teacher is None:
         teacher = train_teacher(recipe, dataset, seed).model
     try:
-        return _Training(architecture, dataset, recipe, seed, teacher).run(deadline, on_epoch)
+        run = _Training(architecture, dataset, recipe, seed, teacher, parent, frame or architecture)
+        return run.run(deadline, on_epoch)
     except Exception as error:
         if not backend.out_of_memory(error):
             raise
@@ -93,6 +107,8 @@ class _Training:
         recipe: Recipe,
         seed: int,
         teacher: keras.Model | None,
+        parent: Checkpoint | None,
+        frame: Architecture,
     ):
         assert recipe.epochs is not None and recipe.rate is not None
         self.dataset, self.recipe, self.rate = dataset, recipe, recipe.rate
@@ -101,9 +117,18 @@ class _Training:
         self.rng = np.random.default_rng(seed)
         self.batches = batches_of(dataset.train, recipe.batch)
         self.focus = Focus(len(dataset.train), recipe.focus)
-        self.loop = loop_for(architecture, dataset.task, recipe.optimizer == "soap")
+        self.loop = loop_for(frame, dataset.task, recipe.optimizer == "soap")
+        self.mask = Mask(layout := self.loop.layout, architecture)
+        blank = self.mask.narrowed({w.name: np.empty(w.shape, bool) for w in layout.weights})
+        weights = {
+            name: layout.draw(Weight(name, (len(own), own.shape[1])), recipe.init, self.rng)
+            for name, own in blank.items()
+        }
+        if parent:
+            parent.pass_on(architecture, dataset.task, weights)
+        self.state = self.loop.optimizer.start(self.mask.widened(weights), self.mask.kept())
+        self.pruning = Pruning(self.mask, recipe.prune_to)
         self.model = keras_model.build(architecture, dataset.task)
-        self.state = self.loop.optimizer.start(self.loop.layout.initial(recipe.init, self.rng))
         self.steps, self.seconds = 0, 0.0
         self.length = Length(recipe, self.batches.steps_per_epoch, architecture.macs(dataset.task))
         self.speed: Speed | None = None
@@ -120,14 +145,14 @@ class _Training:
             loss, accuracy = self._epoch(deadline)
             epoch = Epoch(epoch=number, loss=loss, accuracy=accuracy)
             last = self.steps == length.end
-            if last or length.checks_after(number):
+            if last or (length.checks_after(number) and not self.pruning.under_way):
                 started = time.perf_counter()
                 epoch["val_accuracy"], epoch["val_loss"] = self._validate()
                 validating += time.perf_counter() - started
                 flat = 0 if epoch["val_loss"] < best["val_loss"] else flat + 1
                 if not flat or not recipe.stop_after:
                     best_weights = self.model.get_weights() if recipe.stop_after else None
-                    chosen = epoch
+                    chosen, kept = epoch, self._checkpoint()
                 if not flat:
                     best = epoch
                 elif recipe.schedule == "plateau" and flat % recipe.patience == 0:
@@ -152,7 +177,7 @@ class _Training:
             peak_memory=peak_memory(),
             uncut_seconds=length.uncut_seconds,
         )
-        return Trained(self.model, result)
+        return Trained(self.model, result, kept)
 
     def _measured_speed(self) -> Speed:
         longest, overhead = self.batches.run_steps, self._rehearse(0)
@@ -203,9 +228,16 @@ class _Training:
             self.steps += count
             self.focus.note(rows[:count], np.asarray(outcome.misses)[:count])
             self.state = self._turned(outcome.state)
+            if self.pruning.under_way:
+                done = 1 if self.steps == length.end else self.steps / length.schedule_steps
+                self.state = self.pruning.after(self.state, outcome.squares, done)
             self.seconds = time.perf_counter() - started
         loss, accuracy = (sums / (self.steps - first)).tolist()
         return loss, min(accuracy, 1.0)  # with weighted images it is an estimate
+
+    def _checkpoint(self) -> Checkpoint:
+        weights = self.loop.layout.unpack([np.asarray(group) for group in self.state.weights])
+        return Checkpoint(self.mask.architecture, self.mask.narrowed(weights))
 
     def _turned(self, state: State) -> State:
         self._check(*map(np.asarray, state.covariances))
@@ -255,7 +287,9 @@ class _Training:
                 left -= count
         weights = [np.asarray(group) for group in self.state.weights]
         self._check(sums, *weights)
-        layout.deliver(weights, sums / max(steps, 1), self.model)
+        if self.model.count_params() != self.mask.architecture.params(layout.task):
+            self.model = keras_model.build(self.mask.architecture, layout.task)
+        deliver(self.mask.narrowed(layout.folded(weights, sums / max(steps, 1))), self.model)
         scores = models.score(self.model, self.dataset.validation)
         self._check(np.array(scores))
         return scores

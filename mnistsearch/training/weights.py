@@ -1,6 +1,7 @@
 """A network's trainable weights: their shapes, their first values, and their delivery."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import keras
@@ -61,11 +62,14 @@ class Layout:
     def _kept(self, layer: spec.Layer) -> bool:
         return self.architecture.norm_of(layer) == "after"
 
-    def initial(self, init: str, rng: np.random.Generator) -> list[np.ndarray]:
+    @property
+    def weights(self) -> list[Weight]:
+        return [*self.packed, *self.alone]
+
+    def pack(self, values: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """The packed vector, then each large weight."""
-        packed = [self._draw(weight, init, rng).ravel() for weight in self.packed]
-        groups = [np.concatenate(packed or [np.zeros(1)])]
-        groups += [self._draw(weight, init, rng) for weight in self.alone]
+        packed = [values[weight.name].ravel() for weight in self.packed]
+        groups = [np.concatenate(packed or [np.zeros(1)]), *(values[w.name] for w in self.alone)]
         return [group.astype("float32") for group in groups]
 
     def unpack(self, groups: list[Tensor]) -> dict[str, Tensor]:
@@ -77,8 +81,8 @@ class Layout:
             parts[weight.name] = library.reshape(part, weight.shape)
         return parts
 
-    def deliver(self, groups: list[np.ndarray], moments: np.ndarray, model: keras.Model) -> None:
-        """Write the weights into a stock model. `moments` holds means, then mean squares."""
+    def folded(self, groups: list[np.ndarray], moments: np.ndarray) -> dict[str, np.ndarray]:
+        """The stock model's weights. `moments` holds means, then mean squares."""
         values = {name: value.astype("float64") for name, value in self.unpack(groups).items()}
         ends = np.cumsum([norm.size for norm in self.norms])[:-1]
         parts = list(zip(self.norms, np.split(moments, ends, axis=1), strict=False))
@@ -88,8 +92,8 @@ class Layout:
             block, _, role = norm.name.partition("_")
             gain = values[norm.name][:, 0] / np.sqrt(variance + EPSILON)
             if role == "norm/gamma":
-                values[f"{block}_norm/moving_mean"] = mean
-                values[f"{block}_norm/moving_variance"] = variance
+                values[f"{block}_norm/moving_mean"] = mean[:, None]
+                values[f"{block}_norm/moving_variance"] = variance[:, None]
             elif role == "gain":
                 values[f"{block}_kernel"] *= np.abs(gain)
                 values[f"{block}_bias"] -= (mean * np.abs(gain))[:, None]
@@ -98,10 +102,10 @@ class Layout:
                 shift = values[f"{block}_head/shift"][:, 0] - mean * gain
                 values[f"block{dense}_bias"] += (shift @ values[f"block{dense}_kernel"])[:, None]
                 values[f"block{dense}_kernel"] *= gain[:, None]
-        for name, variable in named(model).items():
-            variable.assign(values[name].reshape(variable.shape).astype("float32"))
+        return values
 
-    def _draw(self, weight: Weight, init: str, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, weight: Weight, init: str, rng: np.random.Generator) -> np.ndarray:
+        """A weight's first value."""
         rows, columns = weight.shape
         if weight.name.endswith("embeddings"):
             return rng.normal(0, 0.1, weight.shape)
@@ -115,6 +119,12 @@ class Layout:
         if isinstance(layer, spec.Lstm):
             values[layer.width : 2 * layer.width] = 1  # it starts out remembering
         return values
+
+
+def deliver(values: Mapping[str, np.ndarray], model: keras.Model) -> None:
+    """Write folded weights into a stock model."""
+    for name, variable in named(model).items():
+        variable.assign(values[name].reshape(variable.shape).astype("float32"))
 
 
 def named(model: keras.Model) -> dict[str, keras.Variable]:
