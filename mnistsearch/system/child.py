@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.system.resources import release_memory
 
 
 def main(module: str, parent: str, *arguments: str) -> None:
@@ -38,7 +39,11 @@ def main(module: str, parent: str, *arguments: str) -> None:
     def answer(function: str, arguments: tuple[Any, ...], callbacks: list[str]) -> None:
         try:
             proxies = {name: functools.partial(ask, name) for name in callbacks}
-            send("done", getattr(importlib.import_module(module), function)(*arguments, **proxies))
+            try:
+                result = getattr(importlib.import_module(module), function)(*arguments, **proxies)
+            finally:
+                release_memory()  # before the answer, on which the parent measures this process
+            send("done", result)
         except MnistsearchError as error:
             send("error", error)
         except Exception as error:

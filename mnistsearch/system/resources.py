@@ -1,6 +1,7 @@
 """The cores, memory and GPUs that this process may use."""
 
 import contextlib
+import ctypes
 import math
 import os
 import sys
@@ -41,6 +42,20 @@ def peak_memory() -> int:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def release_memory() -> None:
+    """Give freed memory back to the system, where the C library keeps it and can."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
+
+
+def huge_pages() -> dict[str, str]:
+    """Variables that put a new process's heap in huge pages, unless the user has chosen."""
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    if "glibc.malloc.hugetlb=" in tunables:
+        return {}
+    return {"GLIBC_TUNABLES": f"{tunables}:glibc.malloc.hugetlb=1".lstrip(":")}
 
 
 def count_gpus() -> int:

@@ -10,11 +10,15 @@ from mnistsearch.core.errors import InputError, MnistsearchError
 
 #: Use the widest vectors there are, and do not unroll the loop over the batch, which would
 #: leave a strided outer loop to be vectorised. That also compiles sooner.
-XLA_FLAGS = (
+CPU_XLA_FLAGS = (
     "--xla_cpu_prefer_vector_width=512 --xla_cpu_parallel_codegen_split_count=1 "
     "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1 "
     "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
 )
+#: Otherwise a lone thread still hands each matrix product to a pool, and waits for it.
+ONE_THREAD_XLA_FLAGS = "--xla_cpu_multi_thread_eigen=false"
+#: Triton's matrix products take a third of the time that compiling does.
+GPU_XLA_FLAGS = "--xla_gpu_enable_triton_gemm=false"
 #: Keras and TensorFlow import these wherever they are installed, for seconds and 200 MB.
 UNUSED = {"jax", "matplotlib", "pandas", "scipy", "sklearn"}
 
@@ -73,7 +77,10 @@ def _variables(device: str, threads: int) -> dict[str, str]:
         "OMP_NUM_THREADS": str(threads),
     }
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
-    variables["XLA_FLAGS"] = f"{XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
+    flags = [CPU_XLA_FLAGS if device == "cpu" else GPU_XLA_FLAGS]
+    if device == "cpu" and variables["TF_NUM_INTRAOP_THREADS"] == "1":
+        flags.append(ONE_THREAD_XLA_FLAGS)
+    variables["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
     if _owned and device == "cpu":
         variables |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "-1"}
     elif _owned:

@@ -8,6 +8,9 @@ from mnistsearch.system import resources
 
 #: The bytes that a training process takes, with the back end and a small data set.
 PROCESS_MEMORY = 1_500_000_000
+#: The share of the usable memory that the GPUs' processes may gain between them. Each keeps about
+#: 125 MB of every architecture that it compiles, and is slow to start again.
+GPU_GROWTH = 0.25
 #: More training processes than this for each core or GPU is a slip that would exhaust memory.
 MAX_SHARING = 32
 

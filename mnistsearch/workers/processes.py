@@ -10,14 +10,15 @@ from typing import Any, Self
 import psutil
 
 from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.system import resources
 from mnistsearch.system.process import ChildProcess, ProcessLost
-from mnistsearch.workers.devices import Place, assign
+from mnistsearch.workers.devices import GPU_GROWTH, Place, assign
 
 #: The module whose functions a training process runs.
 JOBS = "mnistsearch.workers.jobs"
-#: Keras and XLA keep something of every model. A process is replaced when it has gained this many
-#: bytes since its first trial.
-GROWTH = 128 << 20
+#: Keras and XLA keep something of every model. A CPU's process is replaced when it has gained this
+#: many bytes since its first trial.
+GROWTH = 256 << 20
 STARTS = 3
 
 log = logging.getLogger(__name__)
@@ -26,15 +27,18 @@ log = logging.getLogger(__name__)
 class TrainingProcess:
     """Starts at once, and again whenever it is called after it has died.
 
-    One thread calls it; any thread may `kill` or `close` it.
+    One thread calls it; any thread may `kill` or `close` it. `gpu_processes` is how many
+    share the memory that GPUs' processes may gain.
     """
 
     _child: ChildProcess
     #: The least that it has held after a trial, in bytes.
     _least_memory: int
+    #: The bytes that it may gain on that.
+    _growth: int
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
+    def __init__(self, place: Place, *, gpu_processes: int = 1) -> None:
+        self.place, self._gpu_processes = place, gpu_processes
         self._closed = False
         self._lock = threading.Lock()
         self._start()
@@ -72,7 +76,7 @@ class TrainingProcess:
         with contextlib.suppress(psutil.Error):
             resident = psutil.Process(self._child.pid).memory_info().rss
             self._least_memory = min(self._least_memory or resident, resident)
-            if resident > self._least_memory + GROWTH:
+            if resident > self._least_memory + self._growth:
                 self.kill()
 
     def kill(self) -> None:
@@ -85,8 +89,13 @@ class TrainingProcess:
         self.kill()
 
     def _start(self) -> None:
-        self._least_memory = 0
-        self._child = ChildProcess("the training process", JOBS, self.place.device)
+        self._least_memory, self._growth = 0, GROWTH
+        if self.place.device != "cpu":
+            share = int(GPU_GROWTH * resources.usable_memory() / self._gpu_processes)
+            self._growth = max(GROWTH, share)
+        self._child = ChildProcess(
+            "the training process", JOBS, self.place.device, environment=resources.huge_pages()
+        )
         if self.place.core is not None:
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(self._child.pid, {self.place.core})
@@ -133,4 +142,8 @@ class Pool:
 
     def _start(self, device: str) -> None:
         places = assign(device, self._workers)
-        self.processes = [self._stack.enter_context(TrainingProcess(place)) for place in places]
+        gpus = sum(place.device != "cpu" for place in places)
+        self.processes = [
+            self._stack.enter_context(TrainingProcess(place, gpu_processes=gpus))
+            for place in places
+        ]
