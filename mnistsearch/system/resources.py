@@ -60,29 +60,64 @@ def huge_pages() -> dict[str, str]:
 
 def count_gpus() -> int:
     """The NVIDIA GPUs that this process can see, without starting a back end."""
-    count = installed_gpus()
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None or not count:
-        return count
-    # CUDA stops reading the list at the first entry that is no device.
-    for place, entry in enumerate(entries := visible.split(",")):
-        if not (
-            int(entry) < count if entry.strip().isdigit() else entry.startswith(("GPU", "MIG"))
-        ):
-            return place
-    return len(entries)
+    return len(visible_gpus())
 
 
-def installed_gpus() -> int:
+def visible_gpus() -> list[str]:
+    """CUDA's name for each card or MIG instance that `CUDA_VISIBLE_DEVICES` allows.
+
+    Numbers in that variable are read as `nvidia-smi` and Slurm give them, in the order of the bus.
+    """
+    cards = installed_gpus()
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None or not cards:
+        return [name for card, instances in cards.items() for name in instances or [card]]
+    numbered = {str(number): card for number, card in enumerate(cards)}
+    names: list[str] = []
+    for entry in map(str.strip, visible.split(",")):
+        # CUDA stops reading the list at the first entry that is no device.
+        if entry not in numbered and not entry.startswith(("GPU-", "MIG-")):
+            break
+        card = numbered.get(entry) or next((c for c in cards if c.startswith(entry)), entry)
+        names += cards.get(card) or [card]
+    return names
+
+
+def gpu_name(index: int) -> str:
+    """The value of `CUDA_VISIBLE_DEVICES` that leaves one of the visible GPUs, or else none."""
+    if not (names := visible_gpus()):
+        # Where the driver lists nothing, CUDA may still know the GPU that was asked for.
+        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+            return str(index)
+        names = visible.split(",")
+    return names[index] if index < len(names) else "-1"
+
+
+def installed_gpus() -> dict[str, list[str]]:
+    """CUDA's name for each card that the driver lists, with those of its MIG instances."""
     import pynvml
 
-    try:
+    with contextlib.suppress(pynvml.NVMLError), contextlib.ExitStack() as afterwards:
         pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return 0
-    try:
-        return pynvml.nvmlDeviceGetCount()
-    finally:
-        pynvml.nvmlShutdown()
+        afterwards.callback(pynvml.nvmlShutdown)
+        count = pynvml.nvmlDeviceGetCount()
+        return dict(_card(number, alone=count == 1) for number in range(count))
+    return {}
+
+
+def _card(number: int, alone: bool) -> tuple[str, list[str]]:
+    """A card goes by its UUID, or by its number if it is alone or the driver gives none."""
+    import pynvml
+
+    name, instances = str(number), []
+    with contextlib.suppress(pynvml.NVMLError):
+        card = pynvml.nvmlDeviceGetHandleByIndex(number)
+        name = pynvml.nvmlDeviceGetUUID(card)
+        if pynvml.nvmlDeviceGetMigMode(card)[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+            for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+                with contextlib.suppress(pynvml.NVMLError):  # empty, or another job's
+                    instance = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, slot)
+                    instances.append(pynvml.nvmlDeviceGetUUID(instance))
+    return str(number) if alone and not instances else name, instances
 
 
 def _slurm(variable: str) -> list[int]:

@@ -3,8 +3,12 @@
 import contextlib
 import gc
 import os
+import re
 import sys
-from collections.abc import Iterator, Mapping
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
+from pathlib import Path
 
 from mnistsearch.core.errors import InputError, MnistsearchError
 
@@ -19,6 +23,13 @@ CPU_XLA_FLAGS = (
 ONE_THREAD_XLA_FLAGS = "--xla_cpu_multi_thread_eigen=false"
 #: Triton's matrix products take a third of the time that compiling does.
 GPU_XLA_FLAGS = "--xla_gpu_enable_triton_gemm=false"
+#: Where a back end's log says why it has no GPU, the most telling first: the end of a traceback
+#: from JAX's plugin, a warning or error of TensorFlow's, and JAX's own warning.
+COMPLAINTS = (
+    r"(?m)^[\w.]*Error: (.+)",
+    r"(?m)^[WE]\d{4} [^]]*\] (.*(?i:cuda|gpu|driver|kernel version).*)",
+    r"(An NVIDIA GPU may be present.*? not installed|CUDA backend failed.*)",
+)
 #: Keras and TensorFlow import these wherever they are installed, for seconds and 200 MB.
 UNUSED = {"jax", "matplotlib", "pandas", "scipy", "sklearn"}
 
@@ -41,7 +52,8 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
     if device != "cpu" and not (kind == "gpu" and index.isdigit()):
         raise InputError(f"there is no device {device!r}. Use cpu or gpu:N.")
     first = "keras" not in sys.modules
-    with silenced(), _importing(), _environment(_variables(device, threads) if first else {}):
+    variables, on_cpu = (_variables(each, threads) if first else {} for each in (device, "cpu"))
+    with silenced() as printed, _environment(variables), _importing():
         try:
             from mnistsearch.training import backend
         except ModuleNotFoundError as error:
@@ -50,13 +62,33 @@ def configure(device: str = "cpu", threads: int = 1) -> None:
                 "TensorFlow has a build: `uv run mnistsearch` does that in a clone."
             ) from None
 
+        fault = kind == "gpu" and _gpu_fault(0 if _owned else int(index), printed)
+        if fault and first:  # the caller may go on with the CPU
+            os.environ["XLA_FLAGS"] = on_cpu["XLA_FLAGS"]
         if first and not _owned:
+            with contextlib.suppress(Exception) if fault else contextlib.nullcontext():
+                backend.read_environment()
+    if fault:
+        name = sys.modules["keras"].backend.backend()
+        raise MnistsearchError(
+            f"{name} cannot use {device}: {fault}. Check nvidia-smi and install the "
+            f"{'jax-cuda' if name == 'jax' else 'gpu'} extra, or choose --device cpu."
+        )
+
+
+def _gpu_fault(index: int, printed: Callable[[], str]) -> str | None:
+    """Why the back end cannot compile for a GPU, in its own words; None if it can."""
+    from mnistsearch.training import backend
+
+    try:
+        if backend.count_gpus() > index:
             backend.read_environment()
-        if kind == "gpu" and backend.count_gpus() <= (0 if _owned else int(index)):
-            raise MnistsearchError(
-                f"{device} is missing, or the back end cannot use it. Check nvidia-smi and "
-                "install the gpu extra, or choose --device cpu."
-            )
+            return None
+        log = printed()
+        reason = next((found[-1] for each in COMPLAINTS if (found := re.findall(each, log))), "")
+    except Exception as error:
+        reason = str(error) or type(error).__name__
+    return textwrap.shorten(reason, 300, placeholder=" [cut]").rstrip(".") or "it is missing"
 
 
 def on_device(device: str) -> contextlib.AbstractContextManager[object]:
@@ -67,9 +99,11 @@ def on_device(device: str) -> contextlib.AbstractContextManager[object]:
 
 
 def _variables(device: str, threads: int) -> dict[str, str]:
+    only_jax = not find_spec("tensorflow") and find_spec("jax")
     defaults = {
-        "KERAS_BACKEND": "tensorflow",
-        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "KERAS_BACKEND": "jax" if only_jax else "tensorflow",
+        # Only in its warnings does TensorFlow say why it passes over a GPU.
+        "TF_CPP_MIN_LOG_LEVEL": "3" if device == "cpu" else "1",
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "TF_NUM_INTRAOP_THREADS": str(threads),
@@ -77,18 +111,32 @@ def _variables(device: str, threads: int) -> dict[str, str]:
         "OMP_NUM_THREADS": str(threads),
     }
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
-    flags = [CPU_XLA_FLAGS if device == "cpu" else GPU_XLA_FLAGS]
-    if device == "cpu" and variables["TF_NUM_INTRAOP_THREADS"] == "1":
-        flags.append(ONE_THREAD_XLA_FLAGS)
+    if device == "cpu":
+        flags = [CPU_XLA_FLAGS]
+        if variables["TF_NUM_INTRAOP_THREADS"] == "1":
+            flags.append(ONE_THREAD_XLA_FLAGS)
+        if _owned:
+            variables |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "-1"}
+    else:
+        flags = [GPU_XLA_FLAGS]
+        # CUDA would number the fastest card first, where nvidia-smi follows the bus.
+        variables["CUDA_DEVICE_ORDER"] = os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+        if toolkit := _toolkit(variables["KERAS_BACKEND"]):
+            flags.append(f'--xla_gpu_cuda_data_dir="{toolkit.as_posix()}"')
+            variables["PATH"] = os.pathsep.join([str(toolkit / "bin"), *os.get_exec_path()])
+        if _owned:
+            from mnistsearch.system import resources  # psutil would slow `--help`
+
+            variables["CUDA_VISIBLE_DEVICES"] = resources.gpu_name(int(device.removeprefix("gpu:")))
     variables["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
-    if _owned and device == "cpu":
-        variables |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "-1"}
-    elif _owned:
-        index = device.removeprefix("gpu:")
-        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-            index = dict(enumerate(visible.split(","))).get(int(index), "-1")
-        variables["CUDA_VISIBLE_DEVICES"] = index
     return variables
+
+
+def _toolkit(backend: str) -> Path | None:
+    """The folder of the CUDA compiler that an extra installed. The system's may not suit."""
+    names = ["cu13", "cuda_nvcc"] if backend == "jax" else ["cuda_nvcc"]
+    folders = (Path(entry, "nvidia", name) for name in names for entry in sys.path)
+    return next((each.absolute() for each in folders if (each / "bin/ptxas").is_file()), None)
 
 
 @contextlib.contextmanager
@@ -107,16 +155,22 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def silenced() -> Iterator[None]:
-    """Drop what the back end writes to standard error before it reads its log level."""
+def silenced() -> Iterator[Callable[[], str]]:
+    """Hide what the back end writes to standard error, and yield a function that reads it."""
     import tempfile  # every command imports this module, `--help` too
 
     sys.stderr.flush()
     original = os.dup(2)
     try:
         with tempfile.TemporaryFile() as sink:
+
+            def printed() -> str:
+                sys.stderr.flush()
+                sink.seek(0)
+                return sink.read().decode(errors="replace")
+
             os.dup2(sink.fileno(), 2)
-            yield
+            yield printed
     finally:
         os.dup2(original, 2)
         os.close(original)

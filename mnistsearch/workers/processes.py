@@ -28,7 +28,8 @@ class TrainingProcess:
     """Starts at once, and again whenever it is called after it has died.
 
     One thread calls it; any thread may `kill` or `close` it. `gpu_processes` is how many
-    share the memory that GPUs' processes may gain.
+    share the memory that GPUs' processes may gain. With `or_cpu`, it moves to the CPU for good if
+    its GPU cannot be used.
     """
 
     _child: ChildProcess
@@ -37,8 +38,8 @@ class TrainingProcess:
     #: The bytes that it may gain on that.
     _growth: int
 
-    def __init__(self, place: Place, *, gpu_processes: int = 1) -> None:
-        self.place, self._gpu_processes = place, gpu_processes
+    def __init__(self, place: Place, *, gpu_processes: int = 1, or_cpu: bool = False) -> None:
+        self.place, self._gpu_processes, self._or_cpu = place, gpu_processes, or_cpu
         self._closed = False
         self._lock = threading.Lock()
         self._start()
@@ -55,17 +56,18 @@ class TrainingProcess:
         return self._child.alive
 
     def wait_ready(self) -> None:
-        """Wait until the back end has started. A missing device is a MnistsearchError."""
-        for starts_left in reversed(range(STARTS)):
-            if not self.alive:
-                self._restart()
-            try:
-                return self._child.wait_ready()
-            except ProcessLost as error:
-                if self._closed:
-                    raise
-                if not starts_left:
-                    raise MnistsearchError(f"cannot start training: {error}") from None
+        """Wait until the back end has started, which settles `place`.
+
+        A missing device is a MnistsearchError, unless the CPU may stand in.
+        """
+        try:
+            self._wait_started()
+        except MnistsearchError as error:
+            if self._closed or not self._or_cpu or self.place.device == "cpu":
+                raise
+            log.warning("Training on the CPU in place of %s: %s", self.place.device, error)
+            self.place = Place("cpu")
+            self._wait_started()
 
     def call(self, function: str, *arguments: Any, **callbacks: Callable[..., Any]) -> Any:
         """Run a function of JOBS there. The callbacks run here, on the calling thread."""
@@ -88,6 +90,18 @@ class TrainingProcess:
         self._closed = True
         self.kill()
 
+    def _wait_started(self) -> None:
+        for starts_left in reversed(range(STARTS)):
+            if not self.alive:
+                self._restart()
+            try:
+                return self._child.wait_ready()
+            except ProcessLost as error:
+                if self._closed:
+                    raise
+                if not starts_left:
+                    raise MnistsearchError(f"cannot start training: {error}") from None
+
     def _start(self) -> None:
         self._least_memory, self._growth = 0, GROWTH
         if self.place.device != "cpu":
@@ -109,12 +123,19 @@ class TrainingProcess:
 
 
 class Pool:
-    """A training process for each GPU or core. They load the back end while the caller goes on."""
+    """A training process for each GPU and core. They load the back end while the caller goes on."""
 
     def __init__(self, device: str = "auto", workers: int | None = None) -> None:
-        self._chosen, self._workers = device.strip().lower() != "auto", workers
+        self._chosen = device.strip().lower() != "auto"
         self._stack = contextlib.ExitStack()
-        self._start(device)
+        places = assign(device, workers)
+        gpus = sum(place.device != "cpu" for place in places)
+        self.processes = [
+            self._stack.enter_context(
+                TrainingProcess(place, gpu_processes=gpus, or_cpu=not self._chosen)
+            )
+            for place in places
+        ]
 
     def __enter__(self) -> Self:
         return self
@@ -128,22 +149,7 @@ class Pool:
         return f"{count} training process{'es' * (count > 1)} on {devices}"
 
     def check(self) -> None:
-        """Make sure of the GPUs. Only where none was asked for does the CPU stand in."""
-        try:
-            for process in self.processes:
-                if process.place.device != "cpu":
-                    process.wait_ready()
-        except MnistsearchError as error:
-            if self._chosen:
-                raise
-            log.warning("Training on the CPU: %s", error)
-            self._stack.close()
-            self._start("cpu")
-
-    def _start(self, device: str) -> None:
-        places = assign(device, self._workers)
-        gpus = sum(place.device != "cpu" for place in places)
-        self.processes = [
-            self._stack.enter_context(TrainingProcess(place, gpu_processes=gpus))
-            for place in places
-        ]
+        """Make sure of the GPUs that were asked for. Those that `auto` found hold nobody up."""
+        for process in self.processes:
+            if self._chosen and process.place.device != "cpu":
+                process.wait_ready()
