@@ -52,7 +52,10 @@ class Form:
         self.architecture, self.dataset, self.options = architecture, dataset, options
         self.say, self.figures = say, dict[str, Any]()
         if options.prune:
-            say(f"Pruning {options.prune:.0%} of the weights, and fine-tuning")
+            say(
+                f"Zeroing {options.prune:.0%} of the weights, which makes nothing smaller: "
+                "`mnistsearch refine --prune-to N` removes channels."
+            )
             self.figures["unpruned_val_accuracy"] = training.score(model, dataset.validation)[0]
             model = pruning.prune(model, options.prune, dataset.train)
         self.data = training.save(model)

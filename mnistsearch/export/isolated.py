@@ -60,6 +60,13 @@ def _convert(saved: bytes) -> bytes:
     import keras
     import tensorflow as tf
 
+    def convertible(layer: keras.Layer) -> keras.Layer:
+        """`grey` pools along a third axis, for which TFLite has no operator."""
+        if isinstance(layer, keras.layers.AveragePooling3D):
+            return keras.layers.Lambda(lambda x: keras.ops.mean(x, axis=3, keepdims=True))
+        return layer
+
+    model = keras.models.clone_model(model, clone_function=convertible)
     # A free batch size would leave shape operations in the file.
     image = keras.Input(model.input_shape[1:], batch_size=1, name="image")
     return tf.lite.TFLiteConverter.from_keras_model(keras.Model(image, model(image))).convert()

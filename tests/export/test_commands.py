@@ -15,13 +15,14 @@ from mnistsearch import training
 from mnistsearch.cli import cli
 from mnistsearch.core.settings import Settings
 from mnistsearch.core.trials import Candidate, Result
+from mnistsearch.datasets import Split
 from mnistsearch.export import flatbuffer, forms, host, isolated, pruning
 from mnistsearch.export.litert import Runner
 from mnistsearch.export.options import Options
 from mnistsearch.store import Store
 from mnistsearch.store.queue import record
 from mnistsearch.training import keras_model
-from searchspace import MNIST, Architecture, Recipe
+from searchspace import MNIST, Architecture, Recipe, ram
 
 TRAINED, UNTRAINED, GELU, LSTM = range(4)
 
@@ -166,12 +167,38 @@ def test_fine_tuning_steps_in_where_quantising_costs_too_much(
 
 def test_pruning_zeroes_weights_and_keeps_the_size(export, tmp_path, monkeypatch):
     monkeypatch.setattr(pruning, "STEPS", 400)
-    figures = export(tmp_path, "--prune", 0.3)
+    result = export(tmp_path, "--prune", 0.3, form="table")
+    assert "makes nothing smaller: `mnistsearch refine --prune-to N`" in result.stderr
+    figures = json.loads((tmp_path / "model.json").read_text())
     model = keras.saving.load_model(tmp_path / "model.keras")
     kernels = np.concatenate([each.ravel() for each in model.get_weights() if each.ndim > 1])
     assert figures["params"] == model.count_params() == 994
     assert figures["nonzero_weights"] == np.count_nonzero(kernels) == round(0.7 * len(kernels))
     assert figures["val_accuracy"] > figures["unpruned_val_accuracy"] - 0.05
+
+
+@pytest.mark.parametrize(
+    "text", ["grey conv8 maxpool sep8 gap", "avgpool grey conv6 sep8 gmp", "grey flatten dense8"]
+)
+def test_a_network_that_greys_its_image_takes_every_form(text, digits, tmp_path):
+    def tinted(split):
+        tints = np.random.default_rng(0).uniform(0.5, 1, (len(split), 1, 1, 3))
+        return Split((split.images * tints).astype(np.uint8), split.labels)
+
+    colour = replace(digits, **{name: tinted(split) for name, split in digits.splits.items()})
+    architecture, url = Architecture.parse(text), f"sqlite:///{tmp_path}/store.db"
+    trained = training.train(architecture, colour, Recipe(epochs=2))
+    with Store(url) as store:
+        study = store.create(Settings.of(budget=10_000), colour)
+        candidate = Candidate(architecture, Recipe(), 0)
+        record(study, candidate, trained.result, training.save(trained.model))
+    for form in "keras", "tflite --float", "tflite", "c":
+        words = "--storage", url, "--out", tmp_path / form, "--no-fine-tune", "--format", "json"
+        figures = invoke("export", *words, "--as", *form.split())
+        assert figures["params"] == architecture.params(colour.task)
+        assert figures["val_accuracy"] == pytest.approx(trained.result.val_accuracy, abs=0.03)
+    assert figures["compiled_images"] == len(colour.validation)
+    assert figures["ram_bytes"] == ram(architecture, colour.task)
 
 
 def test_a_recurrent_network_is_written_in_floats_on_request(export, tmp_path):

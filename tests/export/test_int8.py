@@ -33,6 +33,14 @@ CORNERS = [
     ("conv4 sep4:same sep4:same:shared sep6:same:shared maxpool flatten act=hswish", (9, 9, 1)),
     ("conv3:k1 dw:k5:same:d3 conv9:k2:same:s3 grid3 act=hswish", (17, 11, 2)),
     ("conv2:k1 conv40:k1 sep3:k7:same gmp", (32, 33, 1)),
+    ("grey conv8 maxpool sep8 gap", (32, 32, 3)),
+    ("avgpool grey conv6 sep8 gmp", (32, 32, 3)),
+    ("grey flatten dense8", (12, 10, 3)),
+    ("grey avgpool conv4:same gap act=hswish", (13, 16, 3)),
+    ("centre grey maxpool sep5:same grid2 norm=after", (16, 13, 3)),
+    ("maxpool grey flatten", (9, 9, 2)),
+    ("grey gap", (5, 4, 3)),
+    ("grey conv3 gap", (8, 8, 1)),
 ]
 
 
@@ -71,6 +79,13 @@ def random_model(architecture, task, rng):
 def require(*tools):
     if missing := [tool for tool in tools if not shutil.which(tool)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {missing}")
+
+
+def on_board(tflite, architecture, names, images, folder):
+    for name, text in c_source.model_files(tflite, architecture, names, "model").items():
+        (folder / name).write_text(text)
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/microcontroller.py"))
+    return benchmark["on_board"](folder, images)
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +138,7 @@ def test_hard_swish_is_exact_at_any_scale(gain):
     np.testing.assert_array_equal(host.scores(sources, "model", images, STRICT), expected)
 
 
-@pytest.mark.parametrize("corner", [2, 3, 4, 6])
+@pytest.mark.parametrize("corner", [2, 3, 4, 6, 9])
 def test_tflite_micro_runs_every_operator(corner):
     pytest.importorskip("tflite_micro")
     text, shape = CORNERS[corner]
@@ -174,16 +189,27 @@ def test_a_cortex_m0_gives_the_hosts_answers_in_4_kb_and_the_planned_ram(
 ):
     require("arm-none-eabi-gcc", "qemu-system-arm")
     tflite, images = flatbuffer.write(network), digits.validation.images[:20]
-    for name, text in c_source.model_files(tflite, best_shape, digits.class_names, "model").items():
-        (tmp_path / name).write_text(text)
-    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/microcontroller.py"))
-    board = benchmark["on_board"](tmp_path, images)
+    board = on_board(tflite, best_shape, digits.class_names, images, tmp_path)
     expected = Runner(tflite, reference=True).scores(images)
     np.testing.assert_array_equal(board.scores, expected)
     np.testing.assert_array_equal(board.answers, expected.argmax(axis=1))
     assert board.flash <= 4000
     assert 0 < board.stack <= memory.STACK
     assert board.buffers + memory.STACK == ram(best_shape, MNIST) <= 3000
+
+
+@pytest.mark.parametrize(("text", "shape"), CORNERS[8:11])
+def test_a_network_that_greys_its_image_keeps_to_the_planned_ram(text, shape, tmp_path):
+    require("arm-none-eabi-gcc", "qemu-system-arm")
+    rng = np.random.default_rng(0)
+    architecture, task = Architecture.parse(text), Task(shape, 10)
+    images = rng.integers(0, 256, (4, *shape), np.uint8)
+    tflite = flatbuffer.write(quantise(lower(random_model(architecture, task, rng)), images))
+    board = on_board(tflite, architecture, tuple("abcdefghij"), images, tmp_path)
+    np.testing.assert_array_equal(board.scores, Runner(tflite, reference=True).scores(images))
+    assert 0 < board.stack <= memory.STACK
+    # The linker's padding, up to a word, is counted among the buffers.
+    assert board.buffers // 4 * 4 + memory.STACK == ram(architecture, task)
 
 
 def test_cpp_can_use_two_models_and_class_names_stay_text(network, best_shape, digits, tmp_path):
