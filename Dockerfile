@@ -1,6 +1,6 @@
 FROM docker.io/library/python:3.14-slim
 
-# "[gpu]" adds CUDA TensorFlow.
+# "[gpu]" adds CUDA for TensorFlow. "[jax-cuda]" adds JAX on CUDA, for KERAS_BACKEND=jax.
 ARG EXTRAS=""
 COPY . /src
 RUN pip install --no-cache-dir "/src${EXTRAS}"

@@ -1,4 +1,4 @@
-# Gives the worker every NVIDIA GPU. The host needs the NVIDIA Container Toolkit.
+# Gives the worker every NVIDIA GPU, beside its cores. The host needs the NVIDIA Container Toolkit.
 #
 # docker compose -f docker-compose.yml -f docker-compose.gpu.yml up --build
 
@@ -8,8 +8,6 @@ services:
       context: .
       args:
         EXTRAS: "[gpu]"
-    # A GPU that the container cannot use is then an error, not a slow run on the CPU.
-    command: [mnistsearch, worker, --device=gpu]
     deploy:
       resources:
         reservations:

@@ -88,7 +88,7 @@ def _gpu_fault(index: int, printed: Callable[[], str]) -> str | None:
         reason = next((found[-1] for each in COMPLAINTS if (found := re.findall(each, log))), "")
     except Exception as error:
         reason = str(error) or type(error).__name__
-    return textwrap.shorten(reason, 300, placeholder=" [cut]").rstrip(".") or "it is missing"
+    return textwrap.shorten(reason, 300, placeholder=" [cut]").rstrip(".?") or "it is missing"
 
 
 def on_device(device: str) -> contextlib.AbstractContextManager[object]:

@@ -3,6 +3,7 @@ import os
 import stat
 import subprocess
 import tempfile
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,9 @@ def test_the_override_gives_the_worker_the_gpus():
     [device] = worker["deploy"]["resources"]["reservations"]["devices"]
     assert (device["capabilities"], device["count"]) == (["gpu"], -1)
     assert worker["build"]["args"] == {"EXTRAS": "[gpu]"}
+    assert worker["command"] == ["mnistsearch", "worker"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert "gpu" in project["optional-dependencies"]
 
 
 @pytest.mark.parametrize("file", [".gitignore", ".dockerignore"])
