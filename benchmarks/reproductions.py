@@ -25,7 +25,7 @@ import numpy as np
 
 import mnistsearch
 from mnistsearch import training
-from mnistsearch.api.study_file import read_settings
+from mnistsearch.api.study_file import read_request
 from mnistsearch.views.report.diagnosis import robustness
 from searchspace import MNIST
 
@@ -112,7 +112,7 @@ def table() -> None:
     sizes = {
         each.name: each.architecture.params(MNIST)
         for study in studies
-        for each in read_settings(STUDIES / f"{study}.toml").experiments
+        for each in read_request(STUDIES / f"{study}.toml").settings.experiments
         if not each.name.endswith("/ours")
     }
     sizes |= {"ensemble": 3 * sizes[TINY[0]]} | dict.fromkeys(SHRUNK, sizes[TINY[0]])

@@ -73,9 +73,7 @@ def main() -> None:
 
         trials = study.history()
         states = Counter(trial.state for trial in trials)
-        # A candidate comes again only to go on to its next run.
-        runs = ((t.candidate, t.result and len(t.result.rungs)) for t in trials)
-        distinct = len({(each.architecture, each.recipe, rungs) for each, rungs in runs})
+        distinct = len({(t.candidate.architecture, t.candidate.recipe) for t in trials})
         trained = len(rig.calls())
         print(f"{options.workers} workers, {seconds:.0f} s: {dict(states)}")
         print(f"{distinct} different runs, {trained} trainings")

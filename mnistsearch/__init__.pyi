@@ -9,6 +9,7 @@ from .api.search import run_search as run_search
 from .api.search import work as work
 from .api.studies import create_study as create_study
 from .api.studies import enqueue as enqueue
+from .api.studies import findings as findings
 from .api.studies import front as front
 from .api.studies import get_study as get_study
 from .api.studies import list_studies as list_studies

@@ -16,8 +16,14 @@ Ranges = Mapping[str, tuple[Any, ...]]
 MAX_BLOCKS = 7
 #: Each block of a convolutional network makes these for itself, under names like `2.kernel`.
 BLOCK_CHOICES = ("type", "kernel", "padding", "step", "width")
+AUGMENTATIONS = (
+    *("augment", "crop", "flip", "quarter_turns"),
+    *("brightness", "contrast", "colour", "cutout"),
+)
 #: These set the recipe; the others, the architecture.
-RECIPE_CHOICES = ("rate", "decay", "augment", "focus")
+RECIPE_CHOICES = ("rate", "decay", "focus", *AUGMENTATIONS)
+#: These set the widths. A pruned network has found its own, and so has none of them.
+WIDTH_CHOICES = ("width", "growth", "mlp_taper")
 #: Pools of the input may be this coarse, as far as they leave so many pixels a side.
 POOLS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 POOLED_SIDE = {"mlp_pool": 1, "rnn_pool": 7, "vit_pool": 12}
@@ -30,6 +36,8 @@ PRIORS: dict[str, dict[Any, float]] = {
     "activation": {"hswish": 3, "relu": 2},
     "norm": {"before": 18, "after": 1, "none": 1},
     "dropout": {0.0: 12, 0.1: 2, 0.3: 1},
+    "input_pool": {0.5: 1, 1.0: 10, 2.0: 1},
+    "input_colour": {"colour": 8, "grey": 1},
     "stem_layers": {1: 3, 2: 1},
     "stem_kernel": {3: 4, 5: 1},
     "stem_padding": {"valid": 4, "same": 1},
@@ -57,38 +65,31 @@ PRIORS: dict[str, dict[Any, float]] = {
     "vit_expand": {1: 2, 2: 2, 4: 1},
     "rate": {0.5: 1, 0.7: 2, 1.0: 4, 1.4: 2, 2.0: 1},
     "decay": {0.003: 1, 0.01: 4, 0.03: 1},
-    "augment": {0.0: 2, 0.3: 2, 0.6: 2, 1.0: 3},
     "focus": {0.0: 1, 0.8: 20},
+    "augment": {0.0: 3, 0.3: 2, 0.6: 2, 1.0: 2, 1.6: 0.5},
+    "crop": {0.0: 6, 0.06: 2, 0.12: 1},
+    "flip": {"none": 8, "horizontal": 3, "vertical": 0.5, "both": 0.5},
+    "quarter_turns": {False: 12, True: 1},
+    "brightness": {0.0: 4, 0.3: 1, 0.6: 1},
+    "contrast": {0.0: 4, 0.3: 1, 0.6: 1},
+    "colour": {0.0: 6, 0.3: 1},
+    "cutout": {0.0: 6, 0.3: 1},
 }
 #: Below each size, these weights replace those above. Where every parameter counts, deep
-#: separable networks win by far, and the smallest have none to spare for learning warped images.
+#: separable networks do better, and the smallest gain by sharing kernels.
 BELOW: dict[int, dict[str, dict[Any, float]]] = {
     5000: {
-        "activation": {"hswish": 16},
-        "norm": {"before": 150},
-        "dropout": {0.0: 100},
-        "stem_kernel": {3: 15},
-        "stem_padding": {"valid": 10},
-        "stem_step": {"maxpool": 30},
-        "depth": {0: 0.1, 1: 0.1, 2: 0.3, 3: 2, 4: 8, 5: 2, 6: 0.5, 7: 0.2},
-        "type": {"separable": 150},
-        "kernel": {3: 40},
-        "padding": {"valid": 25},
-        "step": {"none": 100},
-        "width": {0.6: 0.3, 1.0: 14, 1.6: 0.3},
-        "growth": {0.7: 0.2, 1.5: 8, 4.0: 0.2},
-        "head": {"gap": 80},
-        "hidden": {0: 100},
-        "rate": {0.5: 0.2, 0.7: 0.5, 1.4: 8, 2.0: 3},
+        "activation": {"hswish": 8},
+        "norm": {"before": 40},
+        "dropout": {0.0: 30},
+        "depth": {0: 0.1, 1: 0.1, 2: 0.5, 3: 2, 4: 4, 5: 3},
+        "type": {"separable": 20},
+        "hidden": {0: 30},
+        "rate": {0.5: 0.5, 0.7: 1, 1.4: 5, 2.0: 2},
     },
     1300: {"shared": {0: 2, 1: 4, 2: 3, 3: 0.5}},
-    600: {
-        "shared": {0: 1, 1: 1, 2: 4, 3: 4},
-        "augment": {0.0: 1, 0.3: 4, 0.6: 2, 1.0: 0.2},
-        "stem_layers": {1: 8},
-        "rate": {2.0: 10},
-    },
-    400: {"shared": {0: 0.5, 1: 0.5, 2: 2, 3: 6}, "growth": {1.0: 8, 1.5: 6}},
+    600: {"shared": {0: 0.3, 1: 1, 2: 4, 3: 4}, "stem_layers": {1: 8}, "rate": {2.0: 6}},
+    400: {"shared": {0: 0.1, 1: 0.5, 2: 2, 3: 6}},
 }
 
 
@@ -146,8 +147,8 @@ def prior(name: str, values: Sequence[Any], size: float = math.inf) -> list[floa
     return [weights.get(value, UNLIKELY) for value in values]
 
 
-def likeliest(name: str, values: Sequence[Any]) -> Any:
-    weights = prior(name, values)
+def likeliest(name: str, values: Sequence[Any], size: float = math.inf) -> Any:
+    weights = prior(name, values, size)
     return values[weights.index(max(weights))]
 
 
@@ -157,6 +158,8 @@ def default_ranges(task: Task) -> dict[str, tuple[Any, ...]]:
         coarsest = max(min(task.shape[:2]) // side, 1)
         pools = {*ranges[name], *(pool for pool in POOLS if pool < coarsest), coarsest}
         ranges[name] = tuple(sorted(pools))
+    if task.shape.channels == 1:
+        ranges |= {"input_colour": ("grey",), "colour": (0.0,)}
     return ranges
 
 
@@ -181,8 +184,8 @@ def narrowed(ranges: Ranges, wanted: Mapping[str, Sequence[Any]]) -> dict[str, t
         check_name(name)
         known = values_of(name, ranges)
         for value in values:
-            if value not in known or isinstance(value, bool):
-                advice = f"Use any of: {', '.join(map(str, known))}."
+            if value not in known or isinstance(value, bool) != isinstance(known[0], bool):
+                advice = f"Use any of: {', '.join(map(str, known)).lower()}."
                 if isinstance(value, str):
                     words = isinstance(known[0], str)
                     advice = way_out(value, known) if words else f"{advice[:-1]}, without quotes."

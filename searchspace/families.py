@@ -12,6 +12,8 @@ from searchspace.shapes import Shape, Task
 
 #: Larger images are averaged down towards this side before the first layer with weights.
 WORKING_SIDE = 48
+#: A coarser input is worth trying as long as it leaves this many pixels a side.
+LEAST_SIDE = 12
 #: The width of a two-layer stem's first convolution, against its second.
 LEAD_WIDTH = 0.5
 
@@ -39,8 +41,8 @@ class _Block:
 
 
 def conv(choices: Choices, task: Task) -> Sketch:
-    shrink = _side(task.shape) // WORKING_SIDE
-    shape = spec.AvgPool(max(shrink, 1)).output(task.shape)
+    shrink = _conv_pool(choices, _side(task.shape))
+    shape = spec.AvgPool(shrink).output(task.shape)
     blocks = _stem(choices, shape)
     stem_layers, depth = len(blocks), choices["depth"]
     for block in blocks:
@@ -52,6 +54,8 @@ def conv(choices: Choices, task: Task) -> Sketch:
     sharing = _sharing([block.window for block in blocks], choices["shared"])
     choices.force("shared", len(sharing))
     sketch = _pooled(shrink, choices["activation"], choices["norm"])
+    if choices["input_colour"] == "grey" and task.shape.channels > 1:
+        sketch.add(spec.Grey())
     for index, block in enumerate(blocks):
         window, share = block.window, block.share
         if isinstance(window, spec.Separable) and index in sharing:
@@ -69,6 +73,17 @@ def conv(choices: Choices, task: Task) -> Sketch:
         sketch.add(spec.Dense(1), choices["hidden"] * choices["growth"])
     _add_dropout(sketch, choices)
     return sketch
+
+
+def _conv_pool(choices: Choices, side: int) -> int:
+    """The side of the input's average pool: the usual one for these images, or half or twice it."""
+    usual = max(side // WORKING_SIDE, 1)
+    pool = int(usual * choices["input_pool"])
+    if pool != usual and pool and side // pool < LEAST_SIDE:
+        pool = int(usual * choices.prefer("input_pool", 1.0))
+    if not 1 <= pool <= side:
+        pool = int(usual * choices.force("input_pool", 1.0))
+    return pool
 
 
 def _stem(choices: Choices, shape: Shape) -> list[_Block]:
@@ -203,7 +218,7 @@ def _side(shape: Shape) -> int:
     return min(shape.height, shape.width)
 
 
-_STEM = ("stem_layers", "stem_kernel", "stem_padding", "stem_step")
+_STEM = ("input_pool", "input_colour", "stem_layers", "stem_kernel", "stem_padding", "stem_step")
 _ENDING = ("growth", "shared", "head", "hidden", "dropout", "activation", "norm")
 _MLP = ("mlp_pool", "mlp_depth", "mlp_taper", "dropout", "activation", "norm")
 _RNN = ("rnn_cell", "rnn_over", "rnn_pool", "dropout")

@@ -115,6 +115,11 @@ class Space:
         low = self._lowest(family, task)
         return round(low * (self.budget / low) ** position)
 
+    def position_of(self, size: float, family: str, task: Task) -> float:
+        low = self._lowest(family, task)
+        span = math.log(self.budget / low)
+        return _clipped(math.log(size / low) / span) if span else 1.0
+
     def sample(self, chooser: Chooser, task: Task, *, max_macs: float = math.inf) -> Sample:
         """A network within the limits by construction; `chooser` may be an Optuna trial.
 
@@ -129,9 +134,7 @@ class Space:
         if max_macs < limits.get("macs", math.inf):
             limits["macs"] = max(max_macs, fitter.smallest.macs(task))
         architecture, used = fitter.fit(chooser, limits)
-        low = self._lowest(family, task)
-        span, above = math.log(self.budget / low), math.log(architecture.params(task) / low)
-        position = _clipped(above / span) if span else 1.0
+        position = self.position_of(architecture.params(task), family, task)
         return Sample(architecture, chosen | {"size": position} | used)
 
     def _lowest(self, family: str, task: Task) -> int:

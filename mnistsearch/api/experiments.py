@@ -51,7 +51,7 @@ def _score(
     def score(split: str) -> tuple[list[float], float]:
         return process.call("score", study.digest, models, split, fetch=study.dataset_bytes)
 
-    joint = {"params": record["params"] * len(runs)}
+    joint = {"params": sum(run["params"] for run in runs)}
     if test:
         accuracies, joint["test_accuracy"] = score("test")
         for run, accuracy in zip(runs, accuracies, strict=True):

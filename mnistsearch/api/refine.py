@@ -1,6 +1,7 @@
 """Train chosen points of the front again, for longer and over several seeds."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,13 +12,13 @@ from mnistsearch.api.search import Watcher, serve
 from mnistsearch.api.studies import get_study
 from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.core.fronts import best_within
-from mnistsearch.core.lengths import changed, eased
-from mnistsearch.core.settings import MAX_SEEDS, check_size, whole
+from mnistsearch.core.lengths import changed, total_epochs
+from mnistsearch.core.settings import MAX_SEEDS, check_pruning, check_size, whole
 from mnistsearch.core.trials import Candidate, Trial
 from mnistsearch.store import StoreUnavailable, Study
 from mnistsearch.system.signals import interrupted_once
 from mnistsearch.workers.processes import Pool
-from searchspace import Architecture, Recipe
+from searchspace import Architecture
 from searchspace.recipe import MAX_EPOCHS
 
 POLL = 0.5
@@ -42,7 +43,8 @@ def refine(
 ) -> list[dict[str, Any]]:
     """Refine the given trials, the best within each of `max_params`, or each family's best.
 
-    Each trains `longer` times its epochs, with the keys of `recipe` over its own. The study's
+    Each trains `longer` times its epochs, with the keys of `recipe` over its own. A point that was
+    pruned, or is to be by `prune_to`, goes on from its weights; others start afresh. The study's
     workers do that; local ones do if none is alive, or if `workers` or `device` is given.
     Runs that the study already has are not repeated. Returns a record for each point.
     """
@@ -53,13 +55,8 @@ def refine(
         raise InputError(f"longer cannot be {longer!r}. Give a factor above 0, such as 4.")
     sizes = [max_params] if isinstance(max_params, int) else list(max_params)
     points = _chosen(study, list(trials), sizes, family, whole_front)
-    groups = []
-    for point in points:
-        again = _lengthened(study, point, longer, recipe or {})
-        architecture = point.candidate.architecture
-        groups.append(
-            [Candidate(architecture, again, s, "refine", parent=point.number) for s in seed_range]
-        )
+    first_seeds = (_again(study, point, longer, recipe or {}) for point in points)
+    groups = [[replace(each, seed=seed) for seed in seed_range] for each in first_seeds]
     wanted = [candidate for group in groups for candidate in group]
     before = _latest(study)
     study.enqueue(c for c in wanted if c not in before or before[c].state == "pruned")
@@ -100,23 +97,31 @@ def _chosen(
     return list({trial.number: trial for trial in chosen}.values())
 
 
-def _lengthened(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]) -> Recipe:
+def _again(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]) -> Candidate:
+    """A pruned network goes on from its weights, which a fresh start would not reach."""
     assert trial.result
-    own, before = trial.result.recipe, trial.result.recipe.epochs or 1
-    epochs = int(min(max(1, round(before * longer)), MAX_EPOCHS))
-    epochs = Recipe.from_dict({"epochs": epochs, **changes}).epochs or epochs
-    if own.turn < (full := trial.candidate.recipe).turn:
-        # The search eased the augmentation for so short a run.
-        own = replace(eased(full, epochs, study.summary["counts"]["train"]), rate=own.rate)
-    recipe = changed(own, {"epochs": epochs, **changes})
+    own, architecture = trial.result.recipe, trial.candidate.architecture
+    before = total_epochs(trial, study.summary["counts"]["train"])
+    epochs = int(min(max(1, round(math.ceil(before) * longer)), MAX_EPOCHS))
+    inherits = bool(changes.get("prune_to")) or _was_pruned(study, trial)
+    recipe = changed(own, {"epochs": epochs, "prune_to": None, **changes})
+    check_pruning(architecture, recipe, study.task)
     if recipe.teacher:
         check_size(Architecture.parse(recipe.teacher), study.task)
-    return recipe
+    return Candidate(architecture, recipe, 0, "refine", None, trial.number, before * inherits)
+
+
+def _was_pruned(study: Study, trial: Trial) -> bool:
+    while not (candidate := trial.candidate).unpruned:
+        if not candidate.inherited_epochs or candidate.parent is None:
+            return False
+        trial = study.trial(candidate.parent)
+    return True
 
 
 def _latest(study: Study) -> dict[Candidate, Trial]:
     """The newest trial of each refinement: a lost one goes on under a new number."""
-    return {t.candidate: t for t in study.history() if t.candidate.origin == "refine"}
+    return {t.candidate.as_queued: t for t in study.history() if t.candidate.origin == "refine"}
 
 
 def _wait(

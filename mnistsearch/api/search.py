@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnistsearch.api.study_file import read_settings
+from mnistsearch.api.study_file import read_request
 from mnistsearch.core.deadlines import minutes_for
 from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.system.signals import interrupted_once
@@ -51,15 +51,14 @@ def run_search(
     """
     started = time.monotonic()
     own = None if isinstance(sampler, str) else _checked_sampler(sampler)
-    settings = read_settings(file, sampler=None if own else sampler, **options)
+    request = read_request(file, storage=storage, sampler=None if own else sampler, **options)
     with interrupted_once(), Pool(device, workers) as pool:
-        from mnistsearch.api.studies import checked_images
-        from mnistsearch.store import Store
+        from mnistsearch.api.studies import checked_images, store_study
 
         pool.check()
-        dataset = checked_images(settings)
-        _check_time(settings.minutes, started, dataset.summary())
-        return _see_through(Store(storage).create(settings, dataset), pool, watch, own, started)
+        dataset = checked_images(request)
+        _check_time(request.settings.minutes, started, dataset.summary())
+        return _see_through(store_study(request, dataset, storage), pool, watch, own, started)
 
 
 def resume_search(

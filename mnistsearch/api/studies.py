@@ -3,15 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mnistsearch.api.study_file import read_settings
+from mnistsearch.api.study_file import Request, read_request
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.fronts import pareto
 from mnistsearch.core.lengths import DEFAULT_EPOCHS, changed, epochs_for
-from mnistsearch.core.settings import MAX_SEED, Settings, check_size, whole
-from mnistsearch.core.trials import Candidate, Trial
+from mnistsearch.core.settings import MAX_SEED, Settings, check_pruning, check_size, whole
+from mnistsearch.core.trials import Candidate, Observation, Trial
 from mnistsearch.store import Store, Study
 from searchspace import COSTS, Architecture, Recipe
 from searchspace.repair import measure
@@ -30,18 +31,48 @@ def create_study(
 
     The options are a study file's keys, and override the file's.
     """
-    settings = file if isinstance(file, Settings) else read_settings(file, **options)
-    dataset = checked_images(settings)
-    return Store(storage).create(settings, dataset)
+    if isinstance(file, Settings):
+        request = Request(file)
+    else:
+        request = read_request(file, storage=storage, **options)
+    return store_study(request, checked_images(request), storage)
 
 
-def checked_images(settings: Settings) -> "Dataset":
-    """The data set that the settings name, once it is sure that they suit each other."""
+def checked_images(request: Request) -> "Dataset":
+    """The data set that is asked for, once it is sure that it suits the settings."""
     from mnistsearch.datasets import load
 
-    dataset = load(settings.dataset, image_size=settings.image_size, grey=settings.grey)
+    settings = request.settings
+    if request.earlier and request.same_images:
+        dataset = request.earlier.dataset()
+    else:
+        dataset = load(settings.dataset, image_size=settings.image_size, grey=settings.grey)
     settings.check(dataset.task)
     return dataset
+
+
+def store_study(request: Request, dataset: "Dataset", storage: str | None) -> Study:
+    from mnistsearch.search.observations import MEMORY
+
+    learnt = [*request.earlier.learnt, *_observed(request.earlier)] if request.earlier else []
+    earlier = [replace(each, earlier=True) for each in learnt[-MEMORY:]]
+    return Store(storage).create(request.settings, dataset, earlier)
+
+
+def findings(
+    study: Study | str | None = None, *, storage: str | None = None
+) -> list[dict[str, Any]]:
+    """What the study's probes show of each choice that they varied, the largest effects first."""
+    from mnistsearch.search.findings import findings_of
+
+    return list(map(asdict, findings_of(_observed(get_study(study, storage=storage)))))
+
+
+def _observed(study: Study) -> list[Observation]:
+    from mnistsearch.search.observations import observations
+
+    counts = study.summary["counts"]
+    return observations(study.history(), study.task, counts["train"], counts["validation"])
 
 
 def enqueue(
@@ -64,6 +95,7 @@ def enqueue(
         own = changed(own, {"epochs": min(usual, settings.max_epochs)})
     for each in network, Architecture.parse(own.teacher) if own.teacher else network:
         check_size(each, study.task)
+    check_pruning(network, own, study.task)
     for name, limit in {"params": settings.budget, **settings.limits}.items():
         if limit and (cost := measure(name, network, study.task)) > limit:
             unit = COSTS[name].unit if name in COSTS else "parameters"
@@ -147,6 +179,8 @@ def _record(trial: Trial) -> dict[str, Any]:
         "origin": candidate.origin,
         "experiment": candidate.label,
         "parent": candidate.parent,
+        "inherited_epochs": candidate.inherited_epochs,
+        "stage": candidate.stage and candidate.stage.kind,
         "host": trial.host,
         "device": trial.device,
     }

@@ -1,24 +1,63 @@
-"""Read a study's settings from a TOML file."""
+"""A new study's settings: from options, a TOML file, and the study that it starts from."""
 
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mnistsearch.core.errors import InputError
-from mnistsearch.core.settings import Settings
+from mnistsearch.core.settings import LIMITS, Settings, checked, merged
 from searchspace import SpaceError
 
+if TYPE_CHECKING:
+    from mnistsearch.store import Study
+
 MAX_FILE_BYTES = 1 << 20
+IMAGES = ("dataset", "image_size", "grey")
+#: What a study keeps of the one that it starts from, unless it is given anew.
+INHERITED = (*IMAGES, *LIMITS, "budget", "min_params", "families", "space", "recipe")
 
 
-def read_settings(file: str | Path | None = None, **options: Any) -> Settings:
+@dataclass(frozen=True)
+class Request:
+    """A study that is asked for."""
+
+    settings: Settings
+    earlier: "Study | None" = None
+    #: It names no images, and so has the earlier study's.
+    same_images: bool = False
+
+
+def read_request(
+    file: str | Path | None = None, *, storage: str | None = None, **options: Any
+) -> Request:
     """The settings of a study file, if one is given, with the options over them."""
     if file is None:
-        return Settings.of(**options)
+        return _request({}, options, storage)
     try:
-        return Settings.of(_read(Path(file)), **options)
+        return _request(_read(Path(file)), options, storage)
     except (InputError, SpaceError) as error:
         raise InputError(f"{file}: {error}") from None
+
+
+def _request(written: dict[str, Any], options: dict[str, Any], storage: str | None) -> Request:
+    values = merged(written, options)
+    if "from_study" not in values:
+        return Request(Settings.of(values))
+    from mnistsearch.store import Store, Study
+
+    if not isinstance(earlier := values["from_study"], Study):
+        earlier = Store(storage, create=False).study(checked("from_study", earlier))
+    if earlier.space is None:
+        raise InputError(f"study {earlier.name!r} searched nothing. Give --from one with a budget.")
+    kept = {key: value for key, value in earlier.settings.to_dict().items() if key in INHERITED}
+    if "budget" in values:
+        del kept["min_params"]
+    if "family" in values.get("space", {}):
+        del kept["families"]
+    kept = {key: value for key, value in kept.items() if value}
+    settings = Settings.of(kept | values | {"from_study": earlier.name})
+    return Request(settings, earlier, values.keys().isdisjoint(IMAGES))
 
 
 def _read(file: Path) -> dict[str, Any]:

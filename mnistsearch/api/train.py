@@ -1,20 +1,22 @@
 """Train one network in this process, with no study."""
 
 import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnistsearch import training
 from mnistsearch.core.errors import InputError, MnistsearchError
-from mnistsearch.core.lengths import changed
+from mnistsearch.core.lengths import changed, total_epochs
 from mnistsearch.core.settings import MAX_SEED, check_size, whole
-from mnistsearch.core.trials import Epoch
+from mnistsearch.core.trials import Ancestry, Epoch
 from mnistsearch.datasets import Dataset, load
 from mnistsearch.system.files import check_writable, write_atomically
 from mnistsearch.training.runtime import configure, on_device
 from mnistsearch.workers.devices import assign
 from searchspace import Architecture, Recipe
+from searchspace.recipe import MAX_EPOCHS
 
 if TYPE_CHECKING:
     from mnistsearch.store import Study
@@ -50,17 +52,25 @@ def train(
     if out is not None:
         _check_target(Path(out), force)
     changes = {key: value for key, value in recipe.items() if value is not None}
-    teacher, own_seed, own_recipe = None, 0, Recipe()
+    teacher, own_seed, own_recipe, frame, ancestry = None, 0, Recipe(), None, Ancestry()
     if trial is not None:
         from mnistsearch.api.studies import get_study
-        from mnistsearch.store import teachers
+        from mnistsearch.store import lineage, teachers
 
         study = get_study(study, storage=storage)
         repeated = study.trial(trial)
         architecture, own_seed = repeated.candidate.architecture, repeated.candidate.seed
         own_recipe = (repeated.result or repeated.candidate).recipe
-        if dataset is None:
-            dataset = study.dataset()
+        if dataset is not None:
+            # Other images cannot use the lineage's weights, so its length goes to the last network.
+            if repeated.candidate.inherited_epochs:
+                epochs = math.ceil(total_epochs(repeated, study.summary["counts"]["train"]))
+                afresh = {"epochs": min(epochs, MAX_EPOCHS), "rate": None, "prune_to": None}
+                own_recipe = changed(own_recipe, afresh)
+        else:
+            dataset, candidate = study.dataset(), repeated.candidate.as_queued
+            architecture, frame = candidate.architecture, candidate.frame
+            ancestry = lineage.ancestry(study, candidate)
             if name := changed(own_recipe, changes).teacher:
                 teacher = teachers.get(study, name)
     network, how = Architecture.parse(str(architecture)), changed(own_recipe, changes)
@@ -73,8 +83,22 @@ def train(
         check_size(each, dataset.task)
 
     with on_device(_start(device)):
+        from mnistsearch.workers.runs import inherited
+
         tutor = training.load(teacher) if teacher else None
-        trained = training.train(network, dataset, how, seed, teacher=tutor, on_epoch=on_epoch)
+        if ancestry.runs:
+            log.info("First repeating the %d runs that it goes on from.", len(ancestry.runs))
+        parent = inherited(ancestry, dataset, tutor)
+        trained = training.train(
+            network,
+            dataset,
+            how,
+            seed,
+            teacher=tutor,
+            parent=parent,
+            frame=frame,
+            on_epoch=on_epoch,
+        )
     if out is not None:
         write_atomically({Path(out): training.save(trained.model)})
     return trained

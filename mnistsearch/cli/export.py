@@ -27,7 +27,12 @@ from mnistsearch.export.options import FILES
     "--out", type=click.Path(path_type=Path), required=True, metavar="DIR", help="Where to write."
 )
 @click.option("--prefix", default="model", show_default=True, help="Names files and C symbols.")
-@click.option("--prune", default=0.0, metavar="FRACTION", help="Zero this share of the weights.")
+@click.option(
+    "--prune",
+    default=0.0,
+    metavar="FRACTION",
+    help="Zero this share of the weights. Makes nothing smaller: see refine --prune-to.",
+)
 @click.option("--float", "floats", is_flag=True, help="Write TFLite in floats, for any network.")
 @click.option(
     "--fine-tune/--no-fine-tune",

@@ -100,14 +100,14 @@ device = click.option(
     "--device",
     default="auto",
     metavar="auto|cpu|gpu|gpu:N",
-    help="Where to train; gpu:0,2 names several. [default: all GPUs, else the CPU]",
+    help="Where to train; gpu:0,2 names several. [default: all GPUs and the spare cores]",
 )
 processes = together(
     click.option(
         "--workers",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Training processes. [default: one a GPU or core]",
+        help="Training processes, GPUs first. [default: one a GPU and spare core]",
     ),
     device,
 )
@@ -115,6 +115,9 @@ settings = together(
     click.option("--budget", type=int, metavar="N", help="The most parameters a model may have."),
     dataset,
     limits,
+    click.option(
+        "--from", "from_study", metavar="STUDY", help="Start from what this study has learnt."
+    ),
     click.option("--seed", type=int, metavar="S", help="Seeds sampling and training. [default: 0]"),
     click.option("--name", help="The study's name. [default: DATASET-BUDGET]"),
     click.option(
@@ -125,14 +128,14 @@ settings = together(
         callback=lambda _context, _option, value: value or None,
         help="A family to search; repeat it to compare several. [default: conv]",
     ),
-    click.option("--min-params", type=int, metavar="N", help="The smallest size to sample."),
+    click.option("--min-params", type=int, metavar="N", help="The smallest size wanted."),
     *(
         click.option(
             f"--max-{key}", type=int, metavar="N", help=f"The most {cost.unit} for an image."
         )
         for key, cost in COSTS.items()
     ),
-    click.option("--max-epochs", type=int, metavar="E", help="The longest run a candidate earns."),
+    click.option("--max-epochs", type=int, metavar="E", help="The most epochs of one trial."),
     click.option(
         "--sampler",
         metavar="evolution|tpe|nsga2|random",

@@ -54,7 +54,7 @@ def command(
 
 
 def _conclude(study: Study, storage: str | None, form: str) -> None:
-    from mnistsearch.api.studies import front
+    from mnistsearch.api.studies import findings, front
 
     status, points = study.status(), front(study)
     output.say(f"\n{study.name} is {status.state}: {tables.progress(status)}.")
@@ -63,6 +63,8 @@ def _conclude(study: Study, storage: str | None, form: str) -> None:
     tables.print_front(study, points, form)
     if status.trials["complete"] and not points:
         output.say("No complete trial is within the study's limits, so the front is empty.")
+    if lines := tables.finding_lines(findings(study)):
+        output.say("\n".join(["", *lines]))
     steps = []
     if study.settings.experiments:
         steps.append(("study experiments", "", "compare the experiments"))

@@ -78,10 +78,13 @@ def list_(storage: str | None, form: str) -> None:
 @options.output_format()
 def show(name: str | None, storage: str | None, form: str) -> None:
     """Show a study's settings and progress."""
+    from mnistsearch.api.studies import findings
+
     study = options.open_study(name, storage)
     record, status, settings = _record(study), study.status(), study.settings
+    found = findings(study)
     if form == "json":
-        output.print_json(record)
+        output.print_json(record | {"findings": found})
         return
     best, summary = record["best"], study.summary
     bounds = {"parameters": settings.budget} | {
@@ -96,6 +99,7 @@ def show(name: str | None, storage: str | None, form: str) -> None:
             "budget": ", ".join(f"{n:,} {unit}" for unit, n in bounds.items() if n) or None,
             "families": ", ".join(settings.families) if settings.budget else None,
             "sampler": settings.sampler if settings.budget else None,
+            "from": settings.from_study,
             "experiments": len(settings.experiments) or None,
             "seed": settings.seed,
             "progress": tables.progress(status),
@@ -109,8 +113,10 @@ def show(name: str | None, storage: str | None, form: str) -> None:
     )
     if space := record["space"]:
         click.echo()
-        rows = ((name, ", ".join(map(str, values))) for name, values in space.items())
+        rows = ((name, ", ".join(map(str, values)).lower()) for name, values in space.items())
         output.print_table(["space", "values"], rows)
+    if lines := tables.finding_lines(found):
+        output.print_lines(["", *lines])
     _warn_if_unfinished(study)
     _warn_if_unserved(study)
 

@@ -3,11 +3,13 @@
 import csv
 import shlex
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mnistsearch.cli import output
 from mnistsearch.cli.output import count, percent
+from mnistsearch.core.lengths import epochs_of
 from mnistsearch.core.metrics import FEW_IMAGES, accuracy_interval
 from searchspace import COSTS, Recipe
 
@@ -29,7 +31,7 @@ def front_lines(study: Study, points: Sequence[Record]) -> list[str]:
         "accuracy": [percent(p["val_accuracy"]) for p in points],
         "95% interval": [_interval(study, p["val_accuracy"]) for p in points],
         **{name: [count(p[name]) for p in points] for name in COSTS},
-        "epochs": [_epochs(study, p["recipe"]) for p in points],
+        "epochs": [_epochs(study, p) for p in points],
         "family": [p["family"] + " *" * p["overall"] for p in points],
         "architecture": [p["architecture"] for p in points],
     }
@@ -56,6 +58,39 @@ def print_front(study: Study, points: Sequence[Record], form: str) -> None:
             + " * marks the points that no family beats."
             * _mixed(points)
         )
+        if summary["counts"]["validation"] < FEW_IMAGES:
+            output.say(
+                "With so few, each point is the luckiest of its size: trust the intervals, "
+                "and the test figure that `export` gives."
+            )
+
+
+def finding_lines(findings: Sequence[Record]) -> list[str]:
+    """What mattered and what did not."""
+    by_verdict: dict[str, list[Record]] = {"mattered": [], "did not matter": [], "unclear": []}
+    for finding in findings:
+        by_verdict[finding["verdict"]].append(finding)
+    rows = [
+        (
+            *("", each["choice"], str(each["better"]).lower(), str(each["worse"]).lower()),
+            f"{each['loss_added']:+.0%}",
+            "{:+.0%} to {:+.0%}".format(*each["interval"]),
+        )
+        for each in by_verdict["mattered"]
+    ]
+    lines = ["No choice clearly mattered in the short runs."] if findings and not rows else []
+    if rows:
+        header = "", "choice", "better", "worse", "loss", "95% interval"
+        lines = ["What mattered in the short runs:", *output.table(header, rows)]
+    for verdict, words in (
+        ("did not matter", "Made little difference"),
+        ("unclear", "Too few runs to tell"),
+    ):
+        if names := [each["choice"] for each in by_verdict[verdict]]:
+            lines += textwrap.wrap(
+                f"{words}: {', '.join(sorted(names))}.", 100, subsequent_indent="  "
+            )
+    return lines
 
 
 def print_repeats(label: str, key: str, records: Sequence[Record], form: str) -> None:
@@ -109,12 +144,11 @@ def describe_data(study: Study) -> None:
     output.say("\n".join(describe(study.summary)))
 
 
-def _epochs(study: Study, recipe: Record) -> str:
-    """A run that was cut to fit the time can end within an epoch."""
-    if not (steps := recipe["max_steps"] or recipe["steps"]):
-        return count(recipe["epochs"])
-    epochs = steps / max(study.summary["counts"]["train"] // recipe["batch"], 1)
-    return f"{epochs:,.{2 if epochs < 1 else 1 if epochs < 10 else 0}f}"
+def _epochs(study: Study, point: Record) -> str:
+    """All that the weights have had. A run can end within an epoch."""
+    own = epochs_of(Recipe.from_dict(point["recipe"]), study.summary["counts"]["train"])
+    epochs = own + point["inherited_epochs"]
+    return f"{epochs:,.{0 if epochs >= 10 or epochs % 1 == 0 else 2 if epochs < 1 else 1}f}"
 
 
 def _mixed(points: Sequence[Record]) -> bool:

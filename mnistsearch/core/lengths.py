@@ -5,34 +5,35 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mnistsearch.core.trials import Result
+from mnistsearch.core.trials import Trial
 from searchspace import Recipe
+from searchspace.recipe import MAX_EPOCHS
 
 #: A default run on 50,000 images. Smaller sets get more epochs, but fewer steps.
 DEFAULT_EPOCHS = 20
-#: Each of a candidate's runs is this many times as long as the one before.
-GROWTH = 4
-#: A shorter run than this has no time to overfit, and gets only part of the augmentation.
-AUGMENTED_EPOCHS = 48
 
 
 def epochs_for(images: int, epochs_at_50_000: float) -> int:
     return max(1, round(epochs_at_50_000 * math.sqrt(50_000 / images)))
 
 
-def eased(recipe: Recipe, epochs: int, images: int) -> Recipe:
-    """The recipe with as much of its augmentation as a run of this length can use."""
-    return recipe.augmented(min(1, math.sqrt(epochs / epochs_for(images, AUGMENTED_EPOCHS))))
+def epochs_of(recipe: Recipe, images: int) -> float:
+    """The passes that a resolved recipe makes over so many images."""
+    steps = recipe.max_steps or recipe.steps
+    return steps / max(images // recipe.batch, 1) if steps else recipe.epochs or 1
 
 
-def longer(last: Result, max_epochs: int | None, seconds_left: float | None) -> int:
-    """The epochs of the run after this one, or none if the limits leave it too little to add."""
-    before = last.recipe.epochs or 1
-    epochs = min(GROWTH * before, max_epochs or 10**9)
-    if seconds_left is not None:
-        # A fifth of the time is kept for validation.
-        epochs = min(epochs, int(0.8 * seconds_left / max(last.train_seconds, 1e-3) * before))
-    return epochs if epochs >= 1.5 * before else 0
+def total_epochs(trial: Trial, images: int) -> float:
+    """The passes that a trial's weights have had, in its own run and in those before it."""
+    own = epochs_of((trial.result or trial.candidate).recipe, images)
+    return round(trial.candidate.inherited_epochs + own, 4)
+
+
+def lasting(recipe: Recipe, epochs: float, images: int) -> Recipe:
+    """The recipe with about this length: in whole epochs, unless those are too coarse."""
+    if epochs >= 8 or epochs % 1 == 0:
+        return replace(recipe, epochs=min(max(round(epochs), 1), MAX_EPOCHS), steps=None)
+    return replace(recipe, epochs=None, steps=math.ceil(epochs * max(images // recipe.batch, 1)))
 
 
 def usual_rate(optimizer: str, params: int) -> float:

@@ -14,7 +14,7 @@ def by_seed(trials: Iterable[Trial], origin: str) -> dict[Candidate, list[Trial]
 
     A seed that was queued again, as a failed one is, is represented by its newest trial.
     """
-    newest = {trial.candidate: trial for trial in trials if trial.candidate.origin == origin}
+    newest = {t.candidate.as_queued: t for t in trials if t.candidate.origin == origin}
     groups = defaultdict(list)
     for candidate, trial in newest.items():
         groups[replace(candidate, seed=0)].append(trial)
@@ -35,6 +35,7 @@ def summary(group: Sequence[Trial]) -> dict[str, Any]:
         {
             "trial": trial.number,
             "seed": trial.candidate.seed,
+            "params": trial.params,
             "val_accuracy": trial.result.val_accuracy,
             "val_loss": trial.result.val_loss,
             "train_seconds": trial.result.train_seconds,
@@ -45,9 +46,11 @@ def summary(group: Sequence[Trial]) -> dict[str, Any]:
     ]
     best = max(runs, key=lambda run: (run["val_accuracy"], -run["val_loss"]), default={})
     recipe = next((t.result.recipe for t in group if t.result), group[0].candidate.recipe)
+    # Pruning can leave each seed with other widths.
+    picked = next((t for t in group if t.number == best.get("trial")), group[0])
     return {
-        "architecture": str(group[0].candidate.architecture),
-        "params": group[0].params,
+        "architecture": str(picked.candidate.architecture),
+        "params": picked.params,
         "recipe": recipe.to_dict(),
         "seeds": len(group),
         "trial": best.get("trial"),

@@ -39,7 +39,7 @@ TYPES: dict[str, Any] = {
 }
 _PLAIN = str | int | float
 #: Settings that only sampling reads.
-SAMPLING = ("trials", "min_params", *LIMITS, "max_epochs", "space")
+SAMPLING = ("trials", "min_params", *LIMITS, "max_epochs", "space", "from_study")
 
 
 @dataclass(frozen=True)
@@ -82,16 +82,13 @@ class Settings:
     #: Recipe keys that every trial uses. An experiment's own keys come first.
     recipe: Mapping[str, Any] = field(default_factory=dict)
     experiments: tuple[Experiment, ...] = ()
+    #: The study whose findings this one starts from.
+    from_study: str | None = None
 
     @classmethod
     def of(cls, written: Mapping[str, Any] | None = None, /, **options: Any) -> "Settings":
         """The settings that a study file's table gives, with the options over them."""
-        given = _table({k: v for k, v in options.items() if v is not None}, KEYS, "a study")
-        values = _table(written or {}, KEYS, "a study")
-        for key, read in ("recipe", _recipe), ("space", _space):
-            if key in given:
-                given[key] = read(values.get(key, {})) | read(given[key])
-        values |= given
+        values = merged(written or {}, options)
         recipe, space = _recipe(values.pop("recipe", {})), _space(values.pop("space", {}))
         seed = checked("seed", values.pop("seed", 0))
         experiments = _experiments(values.pop("experiments", ()), recipe, seed)
@@ -111,6 +108,8 @@ class Settings:
             for key in SAMPLING:
                 if key in values:
                     raise InputError(f"{key} applies to sampled trials. Add a budget or remove it.")
+        elif recipe.get("prune_to"):
+            raise InputError("a search chooses how far to prune. Move prune_to to an experiment.")
         elif values.get("min_params", 0) > values["budget"]:
             raise InputError("min_params is above the budget. Lower it, or raise the budget.")
         elif "trials" not in values:
@@ -121,6 +120,11 @@ class Settings:
         if name not in LIMITS:
             raise AttributeError(name)
         return self.limits.get(LIMITS[name])
+
+    def fixes(self, choice: str) -> bool:
+        """Whether the study's recipe leaves a choice nothing to set."""
+        keys = WARPS if choice in ("augment", "crop") else [choice]
+        return any(self.recipe.get(key) is not None for key in keys)
 
     def search_space(self, task: Task) -> Space | None:
         """The space for these images, with every choice's values. None for experiments alone."""
@@ -135,7 +139,7 @@ class Settings:
                     f"no {' or '.join(self.families)} network has the choice {name}. "
                     "Remove it from [space], or add its family."
                 )
-            if not self.recipe.keys().isdisjoint(WARPS if name == "augment" else [name]):
+            if self.fixes(name):
                 raise InputError(f"[recipe] fixes what [space] gives for {name}. Keep one of them.")
         return replace(space, ranges=choices)
 
@@ -148,6 +152,7 @@ class Settings:
         for experiment in self.experiments:
             try:
                 check_size(experiment.architecture, task)
+                check_pruning(experiment.architecture, experiment.recipe, task)
                 if experiment.recipe.teacher:
                     check_size(Architecture.parse(experiment.recipe.teacher), task)
             except (InputError, SpaceError) as error:
@@ -172,7 +177,17 @@ class Settings:
 
 
 KEYS = (*(f.name for f in fields(Settings) if f.name != "limits"), *LIMITS)
-SYNONYMS = {"family": "families", "experiment": "experiments", "gray": "grey"}
+SYNONYMS = {"family": "families", "experiment": "experiments", "gray": "grey", "from": "from_study"}
+
+
+def merged(written: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Both under their proper keys, the options over the others. No value is checked yet."""
+    given = _table({k: v for k, v in options.items() if v is not None}, KEYS, "a study")
+    values = _table(written, KEYS, "a study")
+    for key, read in ("recipe", _recipe), ("space", _space):
+        if key in given:
+            given[key] = read(values.get(key, {})) | read(given[key])
+    return values | given
 
 
 def check_size(architecture: Architecture, task: Task) -> None:
@@ -204,9 +219,11 @@ def checked(key: str, value: Any) -> Any:
         case "families", _:
             words = value if isinstance(value, list | tuple) and value else [value]
             return tuple(dict.fromkeys(checked("family", word) for word in words))
-        case "name", str() if value.strip() and len(value) <= MAX_NAME and _is_printable(value):
+        case "name" | "from_study", str() if (
+            value.strip() and len(value) <= MAX_NAME and _is_printable(value)
+        ):
             return value.strip()
-        case "name", _:
+        case "name" | "from_study", _:
             raise InputError(f"a name must be text of 1 to {MAX_NAME} printable characters.")
         case "dataset", str() | Path():
             return str(value)

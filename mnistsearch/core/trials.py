@@ -1,7 +1,7 @@
 """The values that pass between the store, the sampler, the training process and the views."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
 from searchspace import Architecture, Recipe
@@ -18,29 +18,77 @@ class Epoch(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
+class Plan:
+    """One round of a search: short probes, and then long runs that are pruned step by step."""
+
+    #: The study's limits on trials and on seconds. Resuming changes them, and so begins a plan.
+    limits: tuple[int | None, float | None]
+    #: What was left of each when the plan began.
+    trials: int | None
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A sampled candidate's part in a plan."""
+
+    kind: Literal["probe", "long", "pruning", "continued"]
+    plan: Plan
+    #: A long run and the pruning steps that follow it make a lineage, and this counts the plan's.
+    lineage: int | None = None
+    #: The lineage ends at this many parameters, when this many of the study's seconds are left.
+    floor: int = 0
+    until: float = 0.0
+
+
+@dataclass(frozen=True)
 class Candidate:
     """What a trial trains."""
 
+    #: Once the trial is complete, that of its model.
     architecture: Architecture
     recipe: Recipe
     seed: int
-    #: A sampled candidate trains for as long as it stays promising; the others, by their recipe.
     origin: Literal["sampled", "experiment", "enqueued", "refine"] = "sampled"
     #: The experiment's name.
     label: str | None = None
-    #: The trial that a refinement repeats.
+    #: The trial that it refines, or goes on from.
     parent: int | None = None
+    #: If it starts from the parent's weights, the epochs that those have had in all.
+    inherited_epochs: float = 0.0
+    #: The architecture that it started with, if pruning has since narrowed it.
+    unpruned: Architecture | None = None
+    #: A wider network whose compiled loop it runs on, as a mask.
+    frame: Architecture | None = None
+    stage: Stage | None = None
+
+    @property
+    def as_queued(self) -> "Candidate":
+        return replace(self, architecture=self.unpruned, unpruned=None) if self.unpruned else self
+
+    def trained_into(self, architecture: Architecture) -> "Candidate":
+        if architecture == self.architecture:
+            return self
+        return replace(self, architecture=architecture, unpruned=self.architecture)
+
+
+@dataclass(frozen=True)
+class Ancestry:
+    """The way to a candidate's first weights: from a checkpoint or afresh, through these runs."""
+
+    checkpoint: bytes | None = None
+    runs: tuple[Candidate, ...] = ()
 
 
 @dataclass(frozen=True)
 class Result:
-    """What training gave. `recipe` and the candidate's seed repeat the delivered model."""
+    """What training gave. With `recipe` for its own, the candidate repeats the delivered model."""
 
     recipe: Recipe
     val_accuracy: float
     val_loss: float
     curve: tuple[Epoch, ...] = ()
-    #: The validation loss after each of the ever longer runs that a sampled candidate earned.
+    #: A trial of store format 1 or 2 could make several runs. This is each one's validation loss.
     rungs: tuple[float, ...] = ()
     #: Training the delivered model, compiling aside.
     train_seconds: float = 0.0
@@ -54,6 +102,38 @@ class Result:
     validate_seconds: float = 0.0
     #: Where a deadline cut the run short, about how long the whole of it would have taken.
     uncut_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a training process sends back for one candidate."""
+
+    #: With the architecture that training has left it.
+    candidate: Candidate
+    result: Result
+    model: bytes
+    checkpoint: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one run from fresh weights has shown of its choices."""
+
+    choices: dict[str, Any]
+    architecture: str
+    params: int
+    #: How long it trained, in images and in passes over the training split.
+    images: float
+    epochs: float
+    #: The validation loss as a share of that of guessing, and the validation images it got wrong.
+    loss: float
+    errors: float
+    #: Parameters for each training image and unit of loss: how far the network could overfit.
+    capacity: float
+    #: What screening holds against the architecture.
+    penalty: float
+    #: It comes from the study that this one started from.
+    earlier: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,83 +1,66 @@
-"""A candidate's choices: drawn from the prior, or those of a good trial with a few made again.
+"""Changes to an architecture's choices, by Thompson sampling of the effect of each."""
 
-A search sees tens of trials over some forty choices, too few to model them all at once. So
-Optuna's TPE, which has seen how far each trial lay from the front, is asked for one at a time.
-"""
-
-import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import optuna
+from mnistsearch.search.context import Context
+from mnistsearch.search.surrogate import effect, total
+from searchspace.choices import BLOCK_CHOICES, RECIPE_CHOICES, kind_of, values_of
 
-from mnistsearch.core.optuna_support import distributions, quiet
-from mnistsearch.core.trials import Trial
-from searchspace.choices import Ranges, prior, values_of
+Change = dict[str, Any]
 
-#: TPE sees this many of the latest trials. Parents come from those, and from as many of the best.
-MEMORY = 200
-#: How many choices TPE is asked about for one proposal.
-QUESTIONS = 3
-
-#: Trials with how far each lies from the front.
-Ranked = list[tuple[Trial, float]]
+#: Kinds of choice with large effects. Each is varied before any is varied twice.
+FIRST_ASKED = ("head", "input_colour", "type", "input_pool", "growth")
+#: How many changes one mutation makes. The surrogate tells their effects apart.
+COUNTS = (1, 2, 2, 2, 3)
 
 
-class PriorChooser:
-    """Answers with the kept choices, and otherwise by a draw from the prior for this size."""
-
-    def __init__(self, rng: random.Random, size: int, kept: Mapping[str, Any]):
-        self._rng, self._size, self._kept = rng, size, kept
-
-    def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
-        if self._kept.get(name) in choices:
-            return self._kept[name]
-        return self._rng.choices(choices, prior(name, choices, self._size))[0]
-
-    def suggest_float(self, name: str, low: float, high: float) -> float:
-        return float(self._kept[name])
-
-
-def mutated(
-    ranked: Ranked, size: int, ranges: Ranges, rng: random.Random, advice: dict[str, Any]
-) -> dict[str, Any]:
-    """The choices of a parent near the front and near this size, with a few made again.
-
-    `advice` keeps TPE's answers for a proposal's further drafts, since asking is slow.
-    """
-
-    def appeal(entry: tuple[Trial, float]) -> float:
-        trial, gap = entry
-        return -gap - 0.3 * abs(math.log(trial.params / size)) + rng.gauss(0, 0.04)
-
-    kept = dict(max(ranked, key=appeal)[0].choices)
-    weights = {}
-    for name in kept:
-        if name not in ("size", "family") and len(values := values_of(name, ranges)) > 1:
-            weights[name] = dict(zip(values, prior(name, values, size), strict=True))
-    # The less the prior thinks of a choice, the sooner it is made again.
-    doubts = [1 - own.get(kept[name], 0) / sum(own.values()) for name, own in weights.items()]
-    count = rng.choice((0, 1, 1, 2, 2, 3))
-    for name in dict.fromkeys(rng.choices(list(weights), doubts, k=count) if weights else ()):
-        others = {value: weight for value, weight in weights[name].items() if value != kept[name]}
-        if rng.random() < 0.5:
-            if name not in advice and len(advice) < QUESTIONS:
-                advice[name] = _by_tpe(name, ranked[-MEMORY:], ranges, rng)
-            if advice.get(name) in others:
-                others[advice[name]] *= 10
-        kept[name] = rng.choices(list(others), list(others.values()))[0]
-    return kept
-
-
-def _by_tpe(name: str, ranked: Ranked, ranges: Ranges, rng: random.Random) -> Any:
-    sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=rng.randrange(2**31))
-    values, own = values_of(name, ranges), distributions([name], ranges)
-    with quiet():
-        study = optuna.create_study(sampler=sampler)
-    study.add_trials(
-        optuna.trial.create_trial(params={name: t.choices[name]}, distributions=own, value=gap)
-        for t, gap in ranked
-        if t.choices.get(name) in values
+def mutations(
+    choices: Mapping[str, Any], family: str, size: int, context: Context, rng: random.Random
+) -> Iterator[Change]:
+    """Endless draws of the few changes that would gain most, if the effects were as drawn."""
+    if not (changes := list(_changes(choices, context))):
+        return
+    surrogate = context.surrogate(family)
+    means, doubts = surrogate.judge(
+        [
+            total(
+                effect(n, value, size).minus(effect(n, choices[n], size))
+                for n, value in each.items()
+            )
+            for each in changes
+        ]
     )
-    return study.ask().suggest_categorical(name, values)
+    kinds = [kind_of(next(iter(each))) for each in changes]
+    seen = [each.choices for each in surrogate.observations]
+    seen += [trial.choices for trial in context.probes(family)[-64:] if not trial.result]
+    unasked = [kind for kind in FIRST_ASKED if kind in kinds and not _varied(kind, seen)]
+    while True:
+        drawn = [rng.gauss(mean, doubt) for mean, doubt in zip(means, doubts, strict=True)]
+        order = sorted(range(len(changes)), key=drawn.__getitem__)
+        count = rng.choice(COUNTS)
+        if unasked:
+            order, count = [next(place for place in order if kinds[place] == unasked[0])], 1
+        taken = {kinds[place]: changes[place] for place in reversed(order[:count])}
+        yield {name: value for change in taken.values() for name, value in change.items()}
+
+
+def _changes(choices: Mapping[str, Any], context: Context) -> Iterator[Change]:
+    """Each other value of each choice; and of each kind of block choice, in all blocks at once."""
+    ranges = context.space.ranges
+    names = [name for name in choices if name not in ("size", "family", *RECIPE_CHOICES)]
+    for name in names:
+        yield from ({name: value} for value in values_of(name, ranges) if value != choices[name])
+    for kind in BLOCK_CHOICES[:3]:
+        blocks = [name for name in names if kind_of(name) == kind]
+        for value in ranges[kind] if blocks else ():
+            change = {
+                n: value for n in blocks if value != choices[n] and value in values_of(n, ranges)
+            }
+            if len(change) > 1:
+                yield change
+
+
+def _varied(kind: str, seen: list[dict[str, Any]]) -> bool:
+    return len({v for each in seen for name, v in each.items() if kind_of(name) == kind}) > 1

@@ -1,127 +1,236 @@
-"""Which candidates earn a longer run: those near the front of their rung.
+"""After the probes: a long run for each band of sizes, which is then pruned step by step.
 
-A rung is a length of run: the first is short, and each is several times the one before. Trials are
-compared within a rung and a family, by how far their validation loss lies above its front.
-Loss, because accuracy's standard error is as large as most differences between candidates.
+Each run goes on from the weights of the one before it, so a small model has had all the training
+of the larger ones.
 """
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
+from mnistsearch.core.fronts import pareto
+from mnistsearch.core.lengths import lasting, total_epochs
+from mnistsearch.core.trials import Candidate, Stage, Trial
+from mnistsearch.search import decisions
+from mnistsearch.search.candidates import Proposal, open_choices, recipe_of, sized
+from mnistsearch.search.schedule import Band, Schedule, pruning_steps
+from mnistsearch.search.speed import Timing, timing
+from searchspace import Architecture, Recipe
+from searchspace.channels import channels_of
+from searchspace.choices import WIDTH_CHOICES, kind_of
 
-from mnistsearch.core.lengths import longer
-from mnistsearch.core.trials import Candidate, Result, Trial
-from searchspace import Task
-
-#: For each longer run: how far above the front the log of the last run's loss may lie, and how
-#: many trials of the family must have finished before anyone is given that long.
-STEPS = ((0.15, 4), (0.06, 10), (0.03, 60))
-RUNGS = len(STEPS) + 1
-#: After its second run, a candidate several times smaller than the largest waits that many times
-#: as long, up to this.
-LONGEST_WAIT = 8
-#: How the log loss of a good network rises as the log of its size falls, where nothing is known.
-SLOPE = 1.6
-#: A finished trial is taken up again if the log of its last loss is this near the front.
-ON_THE_FRONT = 0.02
-#: The gap of a trial that diverged.
-HOPELESS = 3.0
-
-
-def thresholds(candidate: Candidate, task: Task, history: Sequence[Trial]) -> tuple[float, ...]:
-    """For each run, the validation loss that earns the candidate the next."""
-    family = candidate.architecture.family
-    trials = [t for t in history if _rungs(t) and t.candidate.architecture.family == family]
-    size = candidate.architecture.params(task)
-    sizes, losses = _table(trials)
-    return tuple(
-        math.exp(_front(sizes, losses[rung], np.log([size]))[0] + margin)
-        for rung, (margin, _) in enumerate(STEPS)
-        if _open(rung, size, sizes)
-    )
+#: The long run's share of its lineage's time, where pruning follows.
+LONG_SHARE = 0.5
+#: A pruning step trains for at least this many times its overhead.
+STEP_OVERHEADS = 2.0
+#: Without a clock, a pruning step is this share of a long run.
+UNTIMED_STEP = 0.2
+#: The rate of a run that goes on from a long one, against that of a fresh one.
+LATER_RATE = 0.6
+#: The last step must start with this many seconds left, and end with this many.
+LAST_START, LAST_END = 6.5, 1.0
+#: A long run that was pruned, as by diverging, is tried this many times in all.
+ATTEMPTS = 2
 
 
-def promotable(
-    trials: Sequence[Trial], max_epochs: int | None, seconds_left: float | None
-) -> Trial | None:
-    """A finished trial on the front of its rung that may by now have a longer run.
+class Promotions:
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._context = schedule, schedule.context
+        #: The trials of each of the plan's lineages.
+        self._lineages: dict[int, list[Trial]] = {}
+        for trial in self._context.history:
+            stage = trial.candidate.stage
+            if stage and stage.lineage is not None and stage.plan == schedule.plan:
+                self._lineages.setdefault(stage.lineage, []).append(trial)
 
-    Short runs go first, as they gain most for their time; then large networks.
-    """
-    done = [t for t in trials if _rungs(t)]
-    sizes, losses = _table(done)
-    above = _above(sizes, losses)
-    latest = {trial.candidate.seed: trial for trial in trials}
-    earned = [
-        trial
-        for rung, index in np.argwhere(above[:-1] <= ON_THE_FRONT)
-        if (result := (trial := done[index]).result)
-        and result.rungs[rung:] == (result.val_loss,)
-        and latest[trial.candidate.seed] is trial
-        and not (trial.candidate.recipe.epochs or trial.candidate.recipe.steps)
-        and _open(rung, trial.params, sizes)
-        and longer(result, max_epochs, seconds_left and seconds_left - result.compile_seconds)
-    ]
-    return min(earned, key=lambda trial: (len(_rungs(trial)), -trial.params), default=None)
+    @property
+    def begun(self) -> bool:
+        return bool(self._lineages)
+
+    @property
+    def under_way(self) -> bool:
+        return any(own[-1].state in ("waiting", "running") for own in self._lineages.values())
+
+    def pruning_step(self) -> Proposal | None:
+        """The next step of a lineage that has some way to go: first, of one that is compiled."""
+        tips = [own[-1] for own in self._lineages.values() if self._goes_on(own[-1])]
+        if not tips:
+            return None
+        context, compiled = self._context, self._context.compiled
+        tip = max(tips, key=lambda trial: _frame(trial) == compiled)
+        candidate, stage = tip.candidate, tip.candidate.stage
+        assert stage
+        own, framed = (
+            self._timing(net, candidate.recipe) for net in (candidate.architecture, _frame(tip))
+        )
+        steps, seconds = pruning_steps(tip.params, stage.floor), math.inf
+        if context.trials_left is not None:
+            going = sum(self._has_steps(each[-1]) for each in self._lineages.values())
+            waiting = len(self._unstarted())
+            steps = min(steps, (context.trials_left - waiting) // (going + waiting))
+        if (left := context.seconds_left) is not None:
+            spare = left - max(stage.until, LAST_END)
+            steps = min(steps, int(spare / (own.overhead * (1 + STEP_OVERHEADS))))
+            seconds = spare / max(steps, 1)
+            if steps > 1:
+                seconds = min(seconds, (left - LAST_START) / (steps - 1))
+            seconds = max(seconds - own.overhead, STEP_OVERHEADS * own.overhead)
+        target = int(tip.params * (stage.floor / tip.params) ** (1 / max(steps, 1)))
+        # Masked channels take time too. Compiling without them pays back over the next few steps.
+        wasted = min(seconds, 1e3) * (1 - own.image / framed.image) * min(steps, 3)
+        masked = _frame(tip) == compiled and context.seconds_left and wasted < own.compiling
+        if not masked:
+            seconds = max(seconds - own.compiling / min(max(steps, 1), 3), seconds / 2)
+        epochs = seconds / (framed if masked else own).image / context.train_images
+        epochs = min(epochs, UNTIMED_STEP * self._schedule.untimed_epochs())
+        target = max(target, channels_of(candidate.architecture).narrowest.params(context.task))
+        proposal = self._child(tip, replace(stage, kind="pruning"), epochs, target)
+        frame = _frame(tip) if masked and _frame(tip) != candidate.architecture else None
+        choices = {n: v for n, v in proposal.choices.items() if kind_of(n) not in WIDTH_CHOICES}
+        recipe = replace(proposal.candidate.recipe, prune_to=target)
+        return Proposal(replace(proposal.candidate, recipe=recipe, frame=frame), choices)
+
+    def long_run(self, sample: Callable[[], Proposal | None]) -> Proposal | None:
+        """The start of the next lineage. A GPU trains all sizes at once, for all the time left.
+
+        Where no probe has ended and nothing is believed, the choices come from `sample`.
+        """
+        if not (unstarted := self._unstarted()):
+            return None
+        context, schedule = self._context, self._schedule
+        (index, band), images = next(iter(unstarted.items())), context.train_images
+        # Lineages of the same band, and further attempts, take the next best architectures.
+        rank = schedule.bands[:index].count(band) + len(self._lineages.get(index, ()))
+        ranked = decisions.finalists(schedule, band.family, band.top, decisions.FINALISTS + rank)
+        if not ranked:
+            drawn = sample()
+            ranked = [sized(drawn.choices if drawn else {}, band.family, band.top, schedule)]
+        chosen = ranked[min(rank, len(ranked) - 1)]
+        architecture = chosen.candidate.architecture
+        params, epochs, until = architecture.params(context.task), schedule.untimed_epochs(), 0.0
+        choices = chosen.choices
+        if context.seconds_left is not None and not context.gpu:
+            seconds, until = self._share(band, params, unstarted)
+            for _ in range(2):  # the recipe depends on the length, and the speed on the recipe
+                speed = self._timing(architecture, self._recipe(choices, params))
+                training = max(seconds - speed.compiling - speed.overhead, seconds / 3)
+                epochs = min(training / speed.image / images, schedule.untimed_epochs())
+                choices = self._rechosen(choices, band.family, params, epochs)
+        epochs = schedule.capped(epochs)
+        choices = self._rechosen(choices, band.family, params, epochs)
+        stage = Stage("long", schedule.plan, index, params if context.gpu else band.floor, until)
+        recipe = lasting(self._recipe(choices, params), epochs, images)
+        candidate = Candidate(architecture, recipe, self._seed(), stage=stage)
+        if parent := self._nearest(architecture):
+            inherited = total_epochs(parent, images)
+            candidate = replace(candidate, parent=parent.number, inherited_epochs=inherited)
+        return Proposal(candidate, choices)
+
+    def continued_run(self) -> Proposal | None:
+        """With time to spare: more training for the largest point of a front that has had none."""
+        context = self._context
+        if context.seconds_left is None:
+            return None
+        for family in context.families:
+            trials = context.sampled[family]
+            stages = ((trial.candidate.parent, trial.candidate.stage) for trial in trials)
+            taken = {parent for parent, stage in stages if stage and stage.kind == "continued"}
+            for trial in reversed(pareto(trials)):
+                if trial.number not in taken and trial.choices:
+                    speed = self._timing(trial.candidate.architecture, trial.candidate.recipe)
+                    seconds = context.seconds_left - LAST_END - speed.compiling - speed.overhead
+                    epochs = max(seconds, 1) / speed.image / context.train_images
+                    epochs = min(epochs, self._schedule.untimed_epochs())
+                    return self._child(
+                        trial, Stage("continued", context.plan), epochs, trial.params
+                    )
+        return None
+
+    def _child(self, parent: Trial, stage: Stage, epochs: float, params: int) -> Proposal:
+        """A run that goes on from a trial's weights, and ends with so many parameters."""
+        images, architecture = self._context.train_images, parent.candidate.architecture
+        epochs, inherited = self._schedule.capped(epochs), total_epochs(parent, images)
+        # Pruning makes a network forget some of what it had learnt by heart.
+        choices = self._rechosen(
+            parent.choices, architecture.family, params, epochs + inherited / 3
+        )
+        recipe = lasting(self._recipe(choices, params), epochs, images)
+        if "rate" in choices and recipe.rate:
+            share = LATER_RATE if stage.kind == "pruning" else min(epochs / inherited, LATER_RATE)
+            recipe = replace(recipe, rate=max(float(f"{recipe.rate * share:.2g}"), 1e-6))
+        fresh = Candidate(architecture, recipe, self._seed(), stage=stage)
+        return Proposal(replace(fresh, parent=parent.number, inherited_epochs=inherited), choices)
+
+    def _share(self, band: Band, params: int, unstarted: dict[int, Band]) -> tuple[float, float]:
+        """The seconds of a long run, and those of the study that are left when its lineage ends."""
+        context = self._context
+        assert context.seconds_left is not None
+        # The workers that are busy with a lineage take the others as they become free.
+        weights = [each.weight for each in unstarted.values()]
+        later = sum(weights[max(context.workers - self._busy(), 1) :]) / max(context.workers, 1)
+        until = context.seconds_left * later / (band.weight + later)
+        prunes = pruning_steps(params, band.floor) and (context.trials_left or math.inf) > len(
+            weights
+        )
+        return (context.seconds_left - until - LAST_END) * (LONG_SHARE if prunes else 1), until
+
+    def _busy(self) -> int:
+        return sum(own[-1].state == "running" for own in self._lineages.values())
+
+    def _unstarted(self) -> dict[int, Band]:
+        def is_open(trials: list[Trial]) -> bool:
+            return len(trials) < ATTEMPTS and all(trial.state == "pruned" for trial in trials)
+
+        bands = enumerate(self._schedule.bands)
+        return {index: band for index, band in bands if is_open(self._lineages.get(index, []))}
+
+    def _has_steps(self, tip: Trial) -> bool:
+        stage, architecture = tip.candidate.stage, tip.candidate.architecture
+        narrowest = channels_of(architecture).narrowest == architecture
+        return bool(stage and tip.params > stage.floor and tip.state != "pruned" and not narrowest)
+
+    def _goes_on(self, tip: Trial) -> bool:
+        """Trials that are left go to the long runs first."""
+        left, family = self._context.trials_left, tip.candidate.architecture.family
+        room = left is None or left > len(self._unstarted())
+        return bool(tip.result and room and self._has_steps(tip) and self._schedule.prunes(family))
+
+    def _nearest(self, architecture: Architecture) -> Trial | None:
+        """The trial to inherit from: one with the same layers, and the same widths if possible."""
+        layers, params = (
+            channels_of(architecture).narrowest,
+            architecture.params(self._context.task),
+        )
+        alike = [
+            trial
+            for trial in self._context.sampled[architecture.family][-1000:]
+            if trial.result
+            and 0.3 * params < trial.params < 1.1 * params
+            and channels_of(trial.candidate.architecture).narrowest == layers
+        ]
+        same = [trial for trial in alike if trial.candidate.architecture == architecture]
+        return min(same or alike, key=lambda t: t.result.val_loss if t.result else 0, default=None)
+
+    def _rechosen(
+        self, choices: dict[str, Any], family: str, params: int, epochs: float
+    ) -> dict[str, Any]:
+        """The choices, with the recipe that the evidence favours for this size and length."""
+        context = self._context
+        if context.learns or any(name not in choices for name in open_choices(context)):
+            return choices | decisions.best_recipe(context, family, params, epochs)
+        return choices
+
+    def _recipe(self, choices: dict[str, Any], params: int) -> Recipe:
+        return recipe_of(choices, params, self._context)
+
+    def _timing(self, architecture: Architecture, recipe: Recipe) -> Timing:
+        return timing(architecture, recipe, self._context.task, self._context.history)
+
+    def _seed(self) -> int:
+        return self._context.rng("seed").randrange(2**31)
 
 
-def previous_result(candidate: Candidate, history: Sequence[Trial]) -> Result | None:
-    """The result that a promoted candidate goes on from."""
-    # Seeds are compared first, since that is far quicker over thousands of trials.
-    same = (t for t in reversed(history) if t.candidate.seed == candidate.seed and _rungs(t))
-    return next((t.result for t in same if t.candidate == candidate), None)
-
-
-def gaps(trials: Sequence[Trial], most: int) -> list[tuple[Trial, float]]:
-    """The latest and the best finished trials, `most` of each, in order and with their gaps.
-
-    Zero is on the front, and longer runs count for more.
-    """
-    done = [t for t in trials if t.choices and (_rungs(t) or t.state == "pruned")]
-    each = _above(*_table(done))
-    runs = np.isfinite(each).sum(axis=0)
-    last_two = np.take_along_axis(each, np.maximum([runs - 1, runs - 2], 0), axis=0)
-    gap = np.where(runs, last_two.mean(axis=0) - 0.03 * runs, HOPELESS)
-    kept = np.union1d(np.argsort(gap, kind="stable")[:most], np.arange(len(done))[-most:])
-    return [(done[index], float(gap[index])) for index in kept]
-
-
-def _open(rung: int, size: int, sizes: np.ndarray) -> bool:
-    """Whether enough trials, of these log sizes, have finished for a run to follow this rung."""
-    wait = min(math.exp(sizes.max(initial=math.log(size))) / size, LONGEST_WAIT) if rung else 1
-    return len(sizes) >= round(STEPS[rung][1] * wait)
-
-
-def _table(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
-    """Log sizes, and log losses as (rung, trial), with NaN for a run that was not made."""
-    padding = (math.nan,) * RUNGS
-    flat = itertools.chain.from_iterable((_rungs(t) + padding)[:RUNGS] for t in trials)
-    losses = np.fromiter(flat, float).reshape(-1, RUNGS)
-    return np.log([t.params for t in trials]), np.log(np.maximum(losses.T, 1e-6))
-
-
-def _above(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    """How far each entry of a table lies above the front of its rung."""
-    return np.stack([rung - _front(sizes, rung, sizes) for rung in losses])
-
-
-def _front(sizes: np.ndarray, losses: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """The log loss to be expected of the best network of each log size, after one rung's run.
-
-    It is the front, joined by straight lines on log scales; and no higher than a larger
-    network's loss would become if that were scaled down.
-    """
-    order = np.lexsort((losses, sizes))
-    order = order[~np.isnan(losses[order])]
-    if not len(order):
-        return np.full(len(at), math.inf)
-    x, y = sizes[order], losses[order]
-    y = np.minimum.accumulate((y + SLOPE * x)[::-1])[::-1] - SLOPE * x
-    best = y <= np.minimum.accumulate(y)
-    return np.interp(at, x[best], y[best]) + SLOPE * np.maximum(x[0] - at, 0)
-
-
-def _rungs(trial: Trial) -> tuple[float, ...]:
-    return trial.result.rungs if trial.result and trial.candidate.origin == "sampled" else ()
+def _frame(trial: Trial) -> Architecture:
+    """The network that was compiled for a trial."""
+    return trial.candidate.frame or trial.candidate.as_queued.architecture

@@ -136,7 +136,7 @@ def insert(connection: Connection, study: int, records: Sequence[Record]) -> Non
 
 
 def rewrite(connection: Connection, trial_id: int, record: Record) -> None:
-    """Replace a waiting trial's parameters and attributes."""
+    """Replace an unfinished trial's parameters and attributes."""
     for part in _OF_TRIALS:
         connection.execute(part.delete().where(part.c.trial_id == trial_id))
     _fill(connection, {trial_id: record})

@@ -85,6 +85,10 @@ class Progress:
         return self.trial_limit is None or self._placed < self.trial_limit
 
     @property
+    def trials_left(self) -> int | None:
+        return None if self.trial_limit is None else self.trial_limit - self._placed
+
+    @property
     def done(self) -> bool:
         unfinished = self.counts.of("waiting", "running", origins=LIMITED)
         unfinished -= self.counts.of("postponed", origins=LIMITED)

@@ -1,18 +1,18 @@
 """Trials on lease to workers. Each call is one transaction, and safe to repeat after an outage."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, func, select, update
+from sqlalchemy import ColumnElement, Row, func, select, update
 
-from mnistsearch.core.trials import Candidate, Result
+from mnistsearch.core.trials import Candidate, Delivery, Result
 from mnistsearch.store import database, optuna_tables, teachers
 from mnistsearch.store.optuna_tables import Record
 from mnistsearch.store.progress import LIMITED
 from mnistsearch.store.schema import queue
 from mnistsearch.store.study import Study
-from mnistsearch.store.transaction import Transaction
+from mnistsearch.store.transaction import ATTEMPTS, Transaction
 
 #: A study stops once this many sampled trials are pruned before any completes.
 HOPELESS = 10
@@ -22,7 +22,7 @@ LOOK_AHEAD = 50
 
 @dataclass(frozen=True)
 class Lease:
-    """Who trains a trial. The token serves for one trial only."""
+    """Who trains a trial. The token serves once: for one trial, or for one cohort."""
 
     token: str
     host: str
@@ -47,6 +47,11 @@ class Draw:
     #: Counts the study's draws, and so seeds this one.
     number: int
     seconds_left: float | None
+    trials_left: int | None
+    #: The study's limits on trials and on seconds.
+    limits: tuple[int | None, float | None]
+    #: The training processes that serve the study.
+    workers: int
     #: The trial to sample for: a blank one, or one that was queued through Optuna.
     draft: Record
     enqueued: bool
@@ -107,6 +112,40 @@ def add(
         return _start(transaction, transaction.row(number), lease)
 
 
+def fill_cohort(
+    study: Study,
+    lease: Lease,
+    room: int,
+    joins: Callable[[Candidate], bool],
+    sampled: Sequence[tuple[Candidate, Record]] = (),
+) -> list[Claim]:
+    """Put more trials on a lease that holds one, up to `room`, and return all that it holds.
+
+    Waiting trials that may join come first, and then the sampled ones, as far as the limits allow.
+    """
+    with study.writing() as transaction:
+        if len(held := _cohort(transaction, lease.token)) == 1:
+            [leader], progress = held, transaction.progress
+            same = queue.c.origin == leader.origin, queue.c.family == leader.family
+            # A trial's last attempt is made alone, so that no other can be the cause of its loss.
+            fresh = (
+                queue.c.state == "waiting",
+                queue.c.losses < ATTEMPTS - 1,
+                queue.c.needs.is_(None),
+            )
+            if leader.losses < ATTEMPTS - 1 and (progress.open or leader.origin not in LIMITED):
+                for row in transaction.rows(*same, *fresh, limit=room + LOOK_AHEAD):
+                    trial = transaction.trial(row) if len(held) < room else None
+                    if trial and joins(trial.candidate) and transaction.is_ours(row):
+                        held.append(row)
+                new = (
+                    sampled[: room - len(held)][: progress.trials_left] if progress.has_room else ()
+                )
+                numbers = transaction.add([each for each, _ in new], [draft for _, draft in new])
+                held += transaction.rows(queue.c.number.in_(numbers))
+        return [claim for row in held if (claim := _start(transaction, row, lease))]
+
+
 def reject(study: Study, number: int, reason: str) -> None:
     """Fail a trial that was queued through Optuna with parameters that the space lacks."""
     with study.writing() as transaction:
@@ -119,39 +158,40 @@ def exhaust(study: Study) -> None:
         transaction.progress.exhausted = True
 
 
-def complete(study: Study, token: str, candidate: Candidate, result: Result, model: bytes) -> bool:
+def complete(study: Study, token: str, number: int, delivery: Delivery) -> bool:
     """False if the lease has ended, as with `prune` and `lose`.
 
     An experiment that the deadline cut short is queued again, to be run whole when there is time.
     """
     with study.writing() as transaction:
-        if row := _held(transaction, token):
-            transaction.complete(row, candidate, result, model)
-            if result.uncut_seconds and row.origin == "experiment":
-                transaction.queue_again(row, needs=result.uncut_seconds)
-        return bool(row)
+        for row in (held := _cohort(transaction, token, queue.c.number == number)):
+            transaction.complete(row, delivery)
+            if delivery.result.uncut_seconds and row.origin == "experiment":
+                transaction.queue_again(row, needs=delivery.result.uncut_seconds)
+        return bool(held)
 
 
-def prune(study: Study, token: str, reason: str) -> bool:
+def prune(study: Study, token: str, number: int, reason: str) -> bool:
     with study.writing() as transaction:
-        if row := _held(transaction, token):
+        for row in (held := _cohort(transaction, token, queue.c.number == number)):
             transaction.end(row, "pruned", reason)
             _stop_if_hopeless(transaction, reason)
-        return bool(row)
+        return bool(held)
 
 
 def lose(study: Study, token: str, reason: str) -> bool:
+    """Fail the lease's trials, and queue their candidates again."""
     with study.writing() as transaction:
-        if row := _held(transaction, token):
+        for row in (held := _cohort(transaction, token)):
             transaction.lose(row, reason)
             _stop_if_hopeless(transaction, reason)
-        return bool(row)
+        return bool(held)
 
 
 def hand_back(study: Study, token: str, needs: float | None = None) -> None:
-    """Queue a trial again. With `needs`, it waits until the study has that many seconds left."""
+    """Queue the lease's trials again. With `needs`, they wait for that many seconds to be left."""
     with study.writing() as transaction:
-        if row := _held(transaction, token):
+        for row in _cohort(transaction, token):
             transaction.hand_back(row, needs)
 
 
@@ -159,7 +199,7 @@ def record(study: Study, candidate: Candidate, result: Result, model: bytes) -> 
     """Add a trial that was trained elsewhere, and return its number."""
     with study.writing() as transaction:
         [number] = transaction.add([candidate])
-        transaction.complete(transaction.row(number), candidate, result, model)
+        transaction.complete(transaction.row(number), Delivery(candidate, result, model))
         return number
 
 
@@ -219,7 +259,10 @@ def _draw(transaction: Transaction) -> Draw:
     draft = enqueued or Record(
         optuna_tables.next_number(transaction.connection, transaction.optuna_id)
     )
-    return Draw(progress.draws - 1, progress.seconds_left, draft, bool(enqueued))
+    left = progress.seconds_left, progress.trials_left
+    limits = progress.trial_limit, progress.second_limit
+    workers = transaction.study.count_workers(transaction.connection)
+    return Draw(progress.draws - 1, *left, limits, workers, draft, bool(enqueued))
 
 
 def _has_twin(transaction: Transaction, candidate: Candidate, known: int) -> bool:
@@ -227,8 +270,14 @@ def _has_twin(transaction: Transaction, candidate: Candidate, known: int) -> boo
     rivals = map(
         transaction.trial, transaction.rows(queue.c.number >= known, queue.c.params == size)
     )
-    twin = candidate.architecture, candidate.recipe
-    return any(t and (t.candidate.architecture, t.candidate.recipe) == twin for t in rivals)
+    return any(t and _work(t.candidate.as_queued) == _work(candidate) for t in rivals)
+
+
+def _work(candidate: Candidate) -> object:
+    """What no two trials should both do. Lengths that follow the clock differ between workers."""
+    if (stage := candidate.stage) and stage.kind != "probe":
+        return stage.kind, stage.plan, stage.lineage, candidate.parent
+    return candidate.architecture, candidate.recipe
 
 
 def _stop_if_hopeless(transaction: Transaction, reason: str) -> None:
@@ -244,8 +293,12 @@ def _stop_if_hopeless(transaction: Transaction, reason: str) -> None:
 
 
 def _held(transaction: Transaction, token: str) -> Row[Any] | None:
-    rows = transaction.rows(queue.c.state == "running", queue.c.lease == token)
-    return next(filter(transaction.is_ours, rows), None)
+    return next(iter(_cohort(transaction, token)), None)
+
+
+def _cohort(transaction: Transaction, token: str, *where: ColumnElement[bool]) -> list[Row[Any]]:
+    rows = transaction.rows(queue.c.state == "running", queue.c.lease == token, *where)
+    return list(filter(transaction.is_ours, rows))
 
 
 def _start(transaction: Transaction, row: Row[Any], lease: Lease) -> Claim | None:

@@ -6,19 +6,19 @@ the whole result.
 
 import functools
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import msgspec
 from sqlalchemy import Row
 
-from mnistsearch.core.trials import Candidate, Epoch, Result, Trial
+from mnistsearch.core.trials import Candidate, Epoch, Result, Stage, Trial
 from mnistsearch.store.optuna_tables import CONSTRAINT, Record
 from searchspace import COSTS, Architecture, Recipe, Space, Task
 from searchspace.costs import costs
 
 OBJECTIVES = ("parameters", "validation accuracy")
-RECIPE, RESULT = "mnistsearch:recipe", "mnistsearch:result"
+RECIPE, RESULT, STAGE = "mnistsearch:recipe", "mnistsearch:result", "mnistsearch:stage"
 
 _architecture = functools.lru_cache(maxsize=1024)(Architecture.parse)
 
@@ -30,7 +30,14 @@ def new_record(
     from mnistsearch.core.optuna_support import distributions
 
     architecture = candidate.architecture
-    optional = {"experiment": candidate.label, "parent": candidate.parent}
+    optional = {
+        "experiment": candidate.label,
+        "parent": candidate.parent,
+        "inherited_epochs": candidate.inherited_epochs or None,
+        "unpruned": candidate.unpruned and str(candidate.unpruned),
+        "frame": candidate.frame and str(candidate.frame),
+        "stage": candidate.stage and candidate.stage.kind,
+    }
     shown = {
         "architecture": str(architecture),
         "recipe": str(candidate.recipe),
@@ -41,6 +48,8 @@ def new_record(
         **costs(architecture, task),
     }
     exact: dict[str, Any] = {RECIPE: candidate.recipe.to_dict()}
+    if candidate.stage:
+        exact[STAGE] = asdict(candidate.stage)
     for name, excess in space.excess(architecture, task).items() if space else ():
         if excess > 0:
             exact[CONSTRAINT.format(name)] = float(min(excess, 1e18))
@@ -78,6 +87,10 @@ def read_trial(record: Record | None, row: Row[Any], task: Task) -> Trial:
             row.origin,
             shown.get("experiment"),
             shown.get("parent"),
+            float(shown.get("inherited_epochs", 0)),
+            _architecture(shown["unpruned"]) if "unpruned" in shown else None,
+            _architecture(shown["frame"]) if "frame" in shown else None,
+            msgspec.convert(exact.get(STAGE), Stage | None),
         )
         result = None
         if row.state == "complete":

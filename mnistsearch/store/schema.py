@@ -49,6 +49,8 @@ searches = Table(
     Column("settings", Text, nullable=False),
     Column("ranges", Text, nullable=False),
     Column("summary", Text, nullable=False),
+    # JSON: the observations of the study that this one started from.
+    Column("learnt", Text),
     Column("state", Text, nullable=False),
     # The fault that stopped the study.
     Column("fault", Text),
@@ -97,6 +99,16 @@ queue = Table(
 
 models = Table(
     "mnistsearch_trial_models",
+    metadata,
+    _study(),
+    Column("number", Integer, primary_key=True),
+    Column("sha256", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+#: Weights to train on from. One that is dropped or damaged can be made again from its lineage.
+checkpoints = Table(
+    "mnistsearch_checkpoints",
     metadata,
     _study(),
     Column("number", Integer, primary_key=True),

@@ -1,13 +1,17 @@
 """The store as a whole: opening it, and creating and finding its studies."""
 
+import json
 import logging
 import uuid
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Connection, Row, delete
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Observation
 from mnistsearch.store import images, optuna_tables, schema
 from mnistsearch.store.creation import add_study, free_name
 from mnistsearch.store.database import Database, StoreError, StoreFull
@@ -96,7 +100,9 @@ class Store:
             f"there is no {wanted} in {self}. {advice} {self.location.other or ''}".strip()
         )
 
-    def create(self, settings: Settings, dataset: "Dataset") -> Study:
+    def create(
+        self, settings: Settings, dataset: "Dataset", learnt: Sequence[Observation] = ()
+    ) -> Study:
         """Queue a study with a copy of its data set. Nothing is stored unless all is well."""
         settings.check(dataset.task)
         summary, key = dataset.summary(), uuid.uuid4().hex
@@ -115,6 +121,7 @@ class Store:
                 "uuid": key,
                 "created": self.database.now(connection),
                 "state": "running",
+                "learnt": json.dumps(list(map(asdict, learnt))),
                 "trial_limit": settings.trials,
                 "second_limit": settings.minutes and settings.minutes * 60,
             }

@@ -15,7 +15,7 @@ from mnistsearch.core.deadlines import minutes_for
 from mnistsearch.core.errors import DamagedModel, InputError
 from mnistsearch.core.fronts import pareto
 from mnistsearch.core.settings import Settings, checked
-from mnistsearch.core.trials import Candidate, Trial
+from mnistsearch.core.trials import Candidate, Observation, Trial
 from mnistsearch.store import database, images, optuna_tables, records
 from mnistsearch.store.database import StoreError
 from mnistsearch.store.optuna_tables import OWNER, studies, study_attrs
@@ -47,7 +47,8 @@ def study_rows(*columns: Any) -> Select[Any]:
     )
 
 
-_CHANGING = study_rows(*(c for c in searches.c if c.name not in ("settings", "ranges", "summary")))
+_FIXED = ("settings", "ranges", "summary", "learnt")
+_CHANGING = study_rows(*(c for c in searches.c if c.name not in _FIXED))
 
 
 class StudyGone(InputError):
@@ -90,6 +91,8 @@ class Study:
             self.summary: dict[str, Any] = json.loads(row.summary)
             self.task = Task(Shape(*self.summary["shape"]), len(self.summary["class_names"]))
             ranges = {name: tuple(values) for name, values in json.loads(row.ranges).items()}
+            #: What the study that it started from had observed.
+            self.learnt = [Observation(**each) for each in json.loads(row.learnt or "[]")]
             #: What it samples from, as that was when it was created. None without a budget.
             self.space: Space | None = None
             if settings.budget:
@@ -111,11 +114,7 @@ class Study:
     def status(self) -> Status:
         with self.reading() as (connection, row):
             counts = count_trials(connection, self.uuid)
-            alive = workers.c.seen > self.database.now(connection) - database.GRACE
-            serves = func.coalesce(workers.c.study, self.uuid) == self.uuid
-            processes = connection.scalar(
-                select(func.sum(workers.c.processes)).where(alive, serves)
-            )
+            processes = self.count_workers(connection)
         return Status(
             row.state,
             {state: counts.of(state) for state in STATES},
@@ -123,10 +122,15 @@ class Study:
             row.trial_limit,
             row.seconds / 60,
             row.second_limit and row.second_limit / 60,
-            processes or 0,
+            processes,
             row.exhausted,
             row.fault,
         )
+
+    def count_workers(self, connection: Connection) -> int:
+        alive = workers.c.seen > self.database.now(connection) - database.GRACE
+        serves = func.coalesce(workers.c.study, self.uuid) == self.uuid
+        return connection.scalar(select(func.sum(workers.c.processes)).where(alive, serves)) or 0
 
     def trials(self) -> list[Trial]:
         """Every trial with its learning curve, in order."""

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from mnistsearch.core.trials import Candidate, Result, Trial
+from mnistsearch.core.trials import Candidate, Delivery, Trial
 from mnistsearch.store import database, optuna_tables, records
-from mnistsearch.store.optuna_tables import Record
+from mnistsearch.store.optuna_tables import CONSTRAINT, Record
 from mnistsearch.store.progress import LIMITED, Counts, Progress
-from mnistsearch.store.schema import models, queue, searches
+from mnistsearch.store.schema import checkpoints, models, queue, searches
 
 if TYPE_CHECKING:
     from mnistsearch.store.study import Study
 
 #: How many times a candidate may be lost before it is pruned.
 ATTEMPTS = 3
+#: Beside those of kept models, the latest checkpoints stay: about so many bytes, within so many.
+CHECKPOINT_BYTES, CHECKPOINTS = 64 << 20, (8, 300)
 #: The queue's columns, but for the learning curve.
 COLUMNS = tuple(column for column in queue.c if column.name != "curve")
 
@@ -77,6 +79,7 @@ class Transaction:
         running = progress.counts.of("running", origins=LIMITED)
         if progress.state == "running" and not running and progress.done:
             progress.state = "finished"
+            self._drop_checkpoints()
         lately = self.now - self._silence
         alive = queue.c.state == "running", queue.c.origin.in_(LIMITED), queue.c.seen > lately
         attended = progress.state == "running" and (progress.attended or 0) > lately
@@ -209,11 +212,15 @@ class Transaction:
             own = record.system_attrs.items()
             attrs = {key: value for key, value in own if key != records.RESULT}
             choices = trial.choices if row.origin == "sampled" else {}
-            self.add([trial.candidate], [Record(0, params=choices, system_attrs=attrs)], **columns)
+            draft = Record(0, params=choices, system_attrs=attrs)
+            self.add([trial.candidate.as_queued], [draft], **columns)
 
-    def complete(self, row: Row[Any], candidate: Candidate, result: Result, model: bytes) -> None:
+    def complete(self, row: Row[Any], delivery: Delivery) -> None:
         """Record a result, moving its family's front and the kept models in the same step."""
-        accuracy = result.val_accuracy
+        candidate, result = delivery.candidate, delivery.result
+        accuracy, place = result.val_accuracy, {"study": self.study.uuid, "number": row.number}
+        if candidate.unpruned:
+            row = self._narrowed(row, candidate)
         rivals = self.rows(queue.c.on_front, queue.c.family == row.family)
         matched = any(r.params <= row.params and r.val_accuracy >= accuracy for r in rivals)
         on_front = self.study.admits(candidate.architecture) and not matched
@@ -222,8 +229,11 @@ class Transaction:
         self.change(queue.c.number == row.number, state="complete", lease=None, **scores)
         self.progress.has_model |= on_front
         if on_front or row.origin != "sampled":
-            place = {"study": self.study.uuid, "number": row.number}
-            self.connection.execute(insert(models), place | with_checksum(model))
+            self.connection.execute(insert(models), place | with_checksum(delivery.model))
+        if weights := delivery.checkpoint:
+            least, most = CHECKPOINTS
+            self._drop_checkpoints(min(max(CHECKPOINT_BYTES // len(weights), least), most))
+            self.connection.execute(insert(checkpoints), place | with_checksum(weights))
         beaten = [r for r in rivals if r.params >= row.params and r.val_accuracy <= accuracy]
         if on_front and beaten:
             self.change(queue.c.number.in_([r.number for r in beaten]), on_front=False)
@@ -231,6 +241,29 @@ class Transaction:
             self.connection.execute(
                 delete(models).where(models.c.study == self.study.uuid, dropped)
             )
+
+    def _narrowed(self, row: Row[Any], candidate: Candidate) -> Row[Any]:
+        """Make a running trial describe the network that pruning has left."""
+        task, space = self.study.task, self.study.space
+        found = optuna_tables.find(self.connection, self.optuna_id, row.number)
+        old, size = self.record(row.number), candidate.architecture.params(task)
+        assert found and old
+        if space and "size" in old.params:
+            old.params["size"] = space.position_of(size, row.family, task)
+        limits = CONSTRAINT.format("")
+        old.system_attrs = {k: v for k, v in old.system_attrs.items() if not k.startswith(limits)}
+        record = self._record(row.number, candidate, old)
+        optuna_tables.rewrite(self.connection, found.trial_id, record)
+        self.change(queue.c.number == row.number, params=size)
+        return self.row(row.number)
+
+    def _drop_checkpoints(self, latest: int = 0) -> None:
+        """Drop those of trials that have no model, but for the latest."""
+        own, number = checkpoints.c.study == self.study.uuid, checkpoints.c.number
+        modelled = select(models.c.number).where(models.c.study == self.study.uuid)
+        spare = select(number).where(own, number.not_in(modelled)).order_by(number.desc())
+        if dropped := self.connection.scalars(spare.offset(latest)).all():
+            self.connection.execute(delete(checkpoints).where(own, number.in_(dropped)))
 
     def _record(self, number: int, candidate: Candidate, draft: Record) -> Record:
         record = records.new_record(

@@ -12,14 +12,16 @@ from dataclasses import dataclass
 from optuna.samplers import BaseSampler
 
 from mnistsearch.core.errors import MnistsearchError
-from mnistsearch.core.trials import Result
-from mnistsearch.search import promotion, proposals
+from mnistsearch.search import cohorts, proposals
 from mnistsearch.search.candidates import Proposal, suggest
 from mnistsearch.search.context import Context
-from mnistsearch.search.evolution import EvolutionSampler
+from mnistsearch.search.schedule import Schedule
 from mnistsearch.store import Store, StoreError, Study, StudyGone, queue, workers
 from mnistsearch.store.draft import DraftStorage
+from mnistsearch.store.optuna_tables import Record
 from mnistsearch.store.queue import Claim, Draw, Lease
+from searchspace import Architecture
+from searchspace.choices import Chooser
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +30,9 @@ log = logging.getLogger(__name__)
 class Assignment:
     study: Study
     claim: Claim
-    #: The validation losses that earn the candidate each longer run.
-    thresholds: tuple[float, ...]
-    #: The result of the trial whose runs this one carries on.
-    previous: Result | None
+    #: Where the policy has just proposed it, that proposal and what was known.
+    proposal: Proposal | None = None
+    context: Context | None = None
 
 
 class Dispatcher:
@@ -67,8 +68,13 @@ class Dispatcher:
                 self._drafts = {key: d for key, d in dict(self._drafts).items() if key in wanted}
             return [(s, wanted[key]) for key, s in self._studies.items() if key in wanted]
 
-    def next(self, lease: Lease, cautious: bool) -> Assignment | bool:
-        """A claimed trial; or else whether any study still has work waiting or under way."""
+    def next(
+        self, lease: Lease, cautious: bool, compiled: Architecture | None = None
+    ) -> Assignment | bool:
+        """A claimed trial; or else whether any study still has work waiting or under way.
+
+        `compiled` is the network that the free process has ready.
+        """
         demand = self.demand()
         # The study with the fewest running trials goes first; among equals, they take turns.
         demand.sort(key=lambda pair: (pair[1].running, self._served.get(pair[0].uuid, 0)))
@@ -76,13 +82,10 @@ class Dispatcher:
         for study in unanswered + [study for study, need in demand if need.open]:
             self._asked = None
             try:
-                if claim := self._claim(study, lease, cautious):
+                if assignment := self._claim(study, lease, cautious, compiled):
                     self._served[study.uuid] = time.monotonic()
-                    candidate, history = claim.candidate, study.history()
-                    losses = promotion.thresholds(candidate, study.task, history)
-                    previous = promotion.previous_result(candidate, history)
-                    return Assignment(study, claim, losses, previous)
-            except StudyGone:
+                    return assignment
+            except (StudyGone, proposals.NotYet):
                 pass
             except StoreError:
                 self._asked = study
@@ -95,41 +98,79 @@ class Dispatcher:
                 give_up(study, lease.token, fault)
         return bool(demand)
 
+    def cohort(self, assignment: Assignment, lease: Lease, room: int) -> list[Claim]:
+        """The assigned trial with others that can train beside it, up to `room` in all."""
+        study, leader, sampled = assignment.study, assignment.claim.candidate, []
+        # Optuna's samplers cannot be asked for a network of given layers.
+        if assignment.proposal and assignment.context and self._is_ours(study):
+            attrs = {"sampler": study.settings.sampler}
+            sampled = [
+                (each.candidate, Record(0, params=each.choices, user_attrs=attrs))
+                for each in cohorts.companions(assignment.proposal, assignment.context, room)
+            ]
+        joins = functools.partial(cohorts.joins, leader)
+        return queue.fill_cohort(study, lease, room, joins, sampled)
+
     def after_trial(
-        self, assignment: Assignment, state: str, values: Sequence[float] | None = None
+        self, study: Study, claim: Claim, state: str, values: Sequence[float] | None = None
     ) -> None:
         """Let the caller's sampler see how a trial ends. The named ones need only the store."""
-        study, claim = assignment.study, assignment.claim
         if self._sampler and claim.candidate.origin == "sampled":
             with self._sampling:
                 self._draft_storage(study).after_trial(
                     self._own_sampler(study), claim.number, state, values
                 )
 
-    def _claim(self, study: Study, lease: Lease, cautious: bool) -> Claim | None:
+    def _claim(
+        self, study: Study, lease: Lease, cautious: bool, compiled: Architecture | None
+    ) -> Assignment | None:
         while True:
             taken = queue.take(
                 study, lease, refinements_only=self._refinements_only, cautious=cautious
             )
             if not isinstance(taken, Draw):
-                return taken
+                return Assignment(study, taken) if taken else None
             with self._sampling:
-                if claim := self._sample(study, lease, taken):
-                    return claim
+                if assignment := self._sample(study, lease, taken, compiled):
+                    return assignment
 
-    def _sample(self, study: Study, lease: Lease, draw: Draw) -> Claim | None:
+    def _sample(
+        self, study: Study, lease: Lease, draw: Draw, compiled: Architecture | None
+    ) -> Assignment | None:
         """Proposals are made outside the study's lock, so workers never wait for each other's."""
         assert study.space
-        history, storage = study.history(), self._draft_storage(study)
-        images = study.summary["counts"]["validation"]
-        context = Context(
-            study.settings, study.space, study.task, draw.number, history, draw.seconds_left, images
+        history, storage, counts = (
+            study.history(),
+            self._draft_storage(study),
+            study.summary["counts"],
         )
-        sampler = self._own_sampler(study) if self._sampler else proposals.named_sampler(context)
-        ask = functools.partial(storage.ask, sampler, draw.draft)
+        context = Context(
+            study.settings,
+            study.space,
+            study.task,
+            counts["train"],
+            counts["validation"],
+            draw.number,
+            history,
+            draw.seconds_left,
+            draw.trials_left,
+            draw.limits,
+            draw.workers,
+            study.learnt,
+            gpu=lease.device != "cpu",
+            compiled=compiled,
+            learns=not self._sampler and study.settings.sampler == "evolution",
+        )
+
+        def ask(named: BaseSampler) -> Chooser:
+            return storage.ask(self._own_sampler(study) if self._sampler else named, draw.draft)
+
         try:
             if draw.enqueued:
-                proposal: Proposal | None = suggest(ask(), context)
+                schedule = Schedule(context)
+                proposal: Proposal | None = suggest(
+                    ask(proposals.named_sampler(schedule)), schedule
+                )
             else:
                 proposal = proposals.propose(context, ask, insist=not self._sampler)
         except (ValueError, TypeError, KeyError) as error:
@@ -141,11 +182,17 @@ class Dispatcher:
             queue.exhaust(study)
             return None
         # Optuna's samplers may repeat themselves, with a new seed. Ours must not, nor a promotion.
-        unique = isinstance(sampler, EvolutionSampler) or not storage.asked
+        unique = self._is_ours(study) or not storage.asked
         known = (history[-1].number + 1 if history else 0) if unique else None
         record = storage.sampled(draw.draft, dict(proposal.choices))
-        record.user_attrs["sampler"] = str(sampler) if self._sampler else study.settings.sampler
-        return queue.add(study, lease, proposal.candidate, record, adopt=draw.enqueued, known=known)
+        record.user_attrs["sampler"] = str(self._sampler or study.settings.sampler)
+        claim = queue.add(
+            study, lease, proposal.candidate, record, adopt=draw.enqueued, known=known
+        )
+        return Assignment(study, claim, proposal, context) if claim else None
+
+    def _is_ours(self, study: Study) -> bool:
+        return not self._sampler and study.settings.sampler in ("evolution", "random")
 
     def _draft_storage(self, study: Study) -> DraftStorage:
         if not (storage := self._drafts.get(study.uuid)):

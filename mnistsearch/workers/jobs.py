@@ -8,7 +8,8 @@ import numpy as np
 
 from mnistsearch import training
 from mnistsearch.core.deadlines import Deadline
-from mnistsearch.core.trials import Candidate, Epoch, Result
+from mnistsearch.core.errors import CandidateError
+from mnistsearch.core.trials import Ancestry, Candidate, Delivery, Epoch
 from mnistsearch.datasets import Dataset
 from mnistsearch.training.runtime import configure, own_process
 from searchspace import Recipe
@@ -29,16 +30,21 @@ def prepare(device: str) -> None:
 
 def run(
     digest: str,
-    candidate: Candidate,
-    thresholds: Sequence[float],
+    candidates: Sequence[tuple[Candidate, Ancestry]],
     options: dict[str, Any],
     *,
     fetch: Fetch,
     on_epoch: Callable[[Epoch, int], None],
-) -> tuple[Result, bytes]:
+) -> list[Delivery | CandidateError]:
     from mnistsearch.workers import runs
 
-    return runs.run(candidate, _dataset(digest, fetch), thresholds, on_epoch=on_epoch, **options)
+    return runs.run(candidates, _dataset(digest, fetch), on_epoch=on_epoch, **options)
+
+
+def room(digest: str, candidate: Candidate, *, fetch: Fetch) -> int:
+    """How many candidates like this one the device can train at once."""
+    task = _dataset(digest, fetch).task
+    return training.cohort_room(candidate.architecture, task, candidate.recipe.batch)
 
 
 def teach(

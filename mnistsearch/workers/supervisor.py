@@ -15,7 +15,7 @@ from optuna.samplers import BaseSampler
 
 from mnistsearch.core.deadlines import Deadline
 from mnistsearch.core.errors import CandidateError, MnistsearchError, OutOfTime
-from mnistsearch.core.trials import Epoch, Result
+from mnistsearch.core.trials import Delivery, Epoch
 from mnistsearch.store import (
     Store,
     StoreError,
@@ -23,6 +23,7 @@ from mnistsearch.store import (
     Study,
     StudyGone,
     database,
+    lineage,
     queue,
     teachers,
     workers,
@@ -30,7 +31,7 @@ from mnistsearch.store import (
 from mnistsearch.system.process import ProcessLost
 from mnistsearch.workers.dispatch import Assignment, Dispatcher, give_up
 from mnistsearch.workers.processes import Pool, TrainingProcess
-from searchspace.recipe import WARPS
+from searchspace import Architecture
 
 #: Seconds between looks at a store that has no work, or does not answer.
 POLL = 0.5
@@ -48,17 +49,22 @@ class _Stopping(Exception):
 
 @dataclass
 class Job:
-    """A trial that this worker holds."""
+    """A trial that this worker holds, or on a GPU a cohort of them."""
 
     assignment: Assignment
-    token: str
+    lease: queue.Lease
     process: TrainingProcess
+    claims: list[queue.Claim]
     #: The epoch that its current run has reached, and that run's length.
     epoch: int = 0
     epochs: int = 0
     training: bool = True
     cancelled: bool = False
     claimed: float = field(default_factory=time.monotonic)
+
+    @property
+    def token(self) -> str:
+        return self.lease.token
 
     @property
     def deadline(self) -> Deadline | None:
@@ -165,9 +171,12 @@ class Worker:
                 return outcome
 
     def _serve(self, process: TrainingProcess) -> None:
+        compiled = None
         while True:
             process.wait_ready()
-            job = self._claim(process)
+            job = self._claim(process, compiled)
+            candidate = job.assignment.claim.candidate
+            compiled = candidate.frame or candidate.architecture
             try:
                 with contextlib.suppress(StudyGone):
                     self._work(job)
@@ -185,16 +194,17 @@ class Worker:
                 self._stop()
                 return
 
-    def _claim(self, process: TrainingProcess) -> Job:
+    def _claim(self, process: TrainingProcess, compiled: Architecture | None) -> Job:
         lease = queue.Lease(uuid.uuid4().hex, socket.gethostname(), process.place.device)
         with self._claiming:
             while not self._stopping.is_set():
                 self._wake.clear()
                 cautious = bool(self._lost) or not self._proven
-                found = self._patiently(self._dispatcher.next, lease, cautious)
+                found = self._patiently(self._dispatcher.next, lease, cautious, compiled)
                 if isinstance(found, Assignment):
+                    job = Job(found, lease, process, [found.claim])
                     with self._lock:
-                        return self._jobs.setdefault(lease.token, Job(found, lease.token, process))
+                        return self._jobs.setdefault(lease.token, job)
                 if not found:
                     self._dataset_bytes.cache_clear()
                     if self._until_idle:
@@ -206,12 +216,10 @@ class Worker:
         study, claim = job.assignment.study, job.assignment.claim
         name = f"{study.name}: trial {claim.number}"
         try:
-            result, model = self._train(job)
+            outcomes = self._train(job)
         except CandidateError as error:
-            self._lost.clear()
-            self._patiently(self._dispatcher.after_trial, job.assignment, "pruned")
-            if self._patiently(queue.prune, study, job.token, str(error)):
-                log.info("%s pruned: %s", name, error)
+            for each in job.claims:
+                self._record(job, each, error)
         except OutOfTime as error:
             self._patiently(queue.hand_back, study, job.token, needs := error.args[0])
             log.info("%s waits: it needs %.0f seconds, more than are left", name, needs)
@@ -227,31 +235,41 @@ class Worker:
             job.process.wait_ready()  # raises if the fault is this machine's, not the study's
             self._patiently(give_up, study, job.token, str(error))
         else:
-            self._lost.clear()
-            self._proven = True
-            architecture = claim.candidate.architecture
-            size, accuracy = architecture.params(study.task), result.val_accuracy
-            self._patiently(
-                self._dispatcher.after_trial, job.assignment, "complete", [size, accuracy]
-            )
-            if self._patiently(queue.complete, study, job.token, claim.candidate, result, model):
-                log.info(
-                    "%s: %.2f%% with %d parameters: %s", name, 100 * accuracy, size, architecture
-                )
+            for each, outcome in zip(job.claims, outcomes, strict=True):
+                self._record(job, each, outcome)
 
-    def _train(self, job: Job) -> tuple[Result, bytes]:
-        study, claim = job.assignment.study, job.assignment.claim
+    def _record(self, job: Job, claim: queue.Claim, outcome: Delivery | CandidateError) -> None:
+        study, after_trial = job.assignment.study, self._dispatcher.after_trial
+        name = f"{study.name}: trial {claim.number}"
+        self._lost.clear()
+        if isinstance(outcome, CandidateError):
+            self._patiently(after_trial, study, claim, "pruned")
+            if self._patiently(queue.prune, study, job.token, claim.number, str(outcome)):
+                log.info("%s pruned: %s", name, outcome)
+            return
+        self._proven = True
+        architecture = outcome.candidate.architecture
+        size, accuracy = architecture.params(study.task), outcome.result.val_accuracy
+        self._patiently(after_trial, study, claim, "complete", [size, accuracy])
+        if self._patiently(queue.complete, study, job.token, claim.number, outcome):
+            log.info("%s: %.2f%% with %d parameters: %s", name, 100 * accuracy, size, architecture)
+
+    def _train(self, job: Job) -> list[Delivery | CandidateError]:
+        study, leader = job.assignment.study, job.assignment.claim.candidate
         try:
             teacher = self._teacher(job)
-            options = {
-                "teacher": teacher,
-                "previous": job.assignment.previous,
-                "ease": study.settings.recipe.keys().isdisjoint(WARPS),
-                "max_epochs": study.settings.max_epochs,
-                "deadline": job.deadline,
-            }
-            arguments = claim.candidate, job.assignment.thresholds, options
-            return self._call(job, "run", *arguments, on_epoch=job.on_epoch)
+            if job.lease.device != "cpu" and (room := self._call(job, "room", leader)) > 1:
+                job.claims = self._patiently(
+                    self._dispatcher.cohort, job.assignment, job.lease, room
+                )
+            candidates = [
+                (each.candidate, self._patiently(lineage.ancestry, study, each.candidate))
+                for each in job.claims
+            ]
+            options = {"teacher": teacher, "deadline": job.deadline}
+            if not candidates:  # all were cancelled meanwhile
+                return []
+            return self._call(job, "run", candidates, options, on_epoch=job.on_epoch)
         finally:
             with self._lock:
                 job.training = False

@@ -1,170 +1,188 @@
-"""The sampler, against a made-up loss that favours hard-swish, depth and size."""
+"""The policy, against a made-up loss on a made-up clock."""
 
-import math
+import itertools
 import statistics
 from collections import Counter
 from dataclasses import replace
 
 import pytest
+from search.simulation import IMAGES, context, finished, search
 
-from mnistsearch.core.settings import Settings
-from mnistsearch.core.trials import Candidate, Result, Trial
-from mnistsearch.search.context import Context
-from mnistsearch.search.promotion import gaps, previous_result, promotable, thresholds
+from mnistsearch.core.fronts import pareto
+from mnistsearch.core.lengths import total_epochs
+from mnistsearch.search import cohorts
+from mnistsearch.search.findings import findings_of
+from mnistsearch.search.observations import observations
 from mnistsearch.search.proposals import propose
-from mnistsearch.search.sizes import position_for
-from searchspace import FAMILIES, MNIST, Architecture, Recipe
-from searchspace.costs import costs
+from searchspace import FAMILIES, MNIST, Architecture, Recipe, Shape, Task
+from searchspace.channels import channels_of
 from searchspace.screening import penalty, reach
 from searchspace.space import Given
 
-
-def flaws(architecture):
-    return (architecture.activation != "hswish") + abs(len(architecture.layers) - 7) / 2
+COLOUR = Task(Shape(32, 32, 3), 10)
 
 
-def finished(number, candidate, losses, choices=None):
-    recipe = replace(candidate.recipe, epochs=4 ** len(losses))
-    result = Result(recipe, 0.9, losses[-1], rungs=losses, train_seconds=recipe.epochs)
-    size = candidate.architecture.params(MNIST)
-    return Trial(
-        number,
-        "complete",
-        candidate,
-        size,
-        costs(candidate.architecture, MNIST),
-        choices or {},
-        result,
-    )
+def of(kind, history):
+    return [trial for trial in history if trial.candidate.stage.kind == kind]
 
 
-def context(number=0, history=(), seconds_left=None, **settings):
-    settings = Settings.of(**settings)
-    return Context(settings, settings.search_space(MNIST), MNIST, number, history, seconds_left)
+def digits(choices):
+    """Mirrors and turns do harm, and the head that the prior favours is not the best."""
+    mirrored = choices["flip"] != "none" or choices["quarter_turns"]
+    return mirrored + 0.4 * (choices["head"] != "gmp") + 0.1 * choices["augment"]
 
 
-def search(count, judge=flaws, **settings):
-    history, first = [], context(**settings)
-    for number in range(count):
-        if not (proposal := propose(replace(first, number=number, history=history))):
-            break
-        architecture = proposal.candidate.architecture
-        loss = 40 / architecture.params(MNIST) * math.exp(judge(architecture) / 2)
-        before = previous_result(proposal.candidate, history)
-        losses = (*before.rungs, 0.8 * before.val_loss) if before else (loss,)
-        history.append(finished(number, proposal.candidate, losses, proposal.choices))
-    return history
+@pytest.fixture(scope="module")
+def five_minutes():
+    return search(context(budget=1000, min_params=200), flaws=digits)
 
 
 def test_a_seed_repeats_and_no_run_does():
-    first = search(60, budget=1000)
-    assert first == search(60, budget=1000) != search(60, budget=1000, seed=1)
-    assert len({(t.candidate.architecture, t.result.recipe) for t in first}) == 60
-    sizes = sorted(trial.params for trial in first)
-    assert sizes[0] < 60 and 970 < sizes[-1] <= 1000
+    first, again, other = (search(context(budget=1000, trials=30, seed=s))[0] for s in (0, 0, 1))
+    assert first == again != other
+    assert len({(t.candidate.architecture, t.result.recipe) for t in first}) == 30
 
 
-def test_results_steer_the_choices_either_way():
-    """Only the results differ between these searches, so neither prior nor screening can do it."""
+def test_probes_are_alike_in_length_and_vary_heads_types_and_widths(five_minutes):
+    probes = of("probe", five_minutes[0])
+    assert len({(t.result.recipe.epochs, t.result.recipe.steps) for t in probes}) == 1
+    for kind in "head", "type", "growth", "flip":
+        assert len({v for t in probes for n, v in t.choices.items() if n.endswith(kind)}) > 1
 
-    def late_share_of_relu(favourite, sampler):
-        def judge(architecture):
-            return 2 * (architecture.activation != favourite)
 
-        settings = {"budget": 20_000, "min_params": 8000, "shapes": False, "sampler": sampler}
-        late = search(70, judge, **settings)[30:]
-        fresh = [t for t in late if len(t.result.rungs) == 1]
-        return statistics.mean(t.choices["activation"] == "relu" for t in fresh)
+def test_the_front_is_dense_and_each_point_has_had_a_long_run_by_the_deadline(five_minutes):
+    history, ended = five_minutes
+    front = pareto(of("long", history) + of("pruning", history))
+    sizes = [trial.params for trial in front]
+    assert sizes[0] <= 200 and sizes[-1] > 970 and len(sizes) > 10
+    assert max(b / a for a, b in itertools.pairwise(sizes)) < 1.4
+    probe = total_epochs(history[0], IMAGES)
+    assert min(total_epochs(trial, IMAGES) for trial in front) > 15 * probe
+    assert 290 < ended <= 300
+    for step in of("pruning", history):
+        parent = history[step.candidate.parent]
+        assert step.candidate.unpruned == parent.candidate.architecture
+        assert step.candidate.inherited_epochs == total_epochs(parent, IMAGES)
+        assert "growth" not in step.choices
 
-    assert late_share_of_relu("relu", "evolution") > 0.7
-    assert late_share_of_relu("hswish", "evolution") < 0.3
-    assert 0.2 < late_share_of_relu("relu", "random") < 0.6
+
+def test_validation_decides_on_flips_and_overturns_the_prior(five_minutes):
+    def photos(choices):
+        upright = choices["flip"] in ("none", "horizontal") and not choices["quarter_turns"]
+        return 0.5 * (not upright) + 0.4 * (choices["head"] != "gap")
+
+    other, _ = search(context(COLOUR, budget=10_000, minutes=4), flaws=photos, noise=0.01)
+    for history, wanted in (five_minutes[0], ("none", "gmp")), (other, ("horizontal", "gap")):
+        best = of("long", history)[0].choices
+        assert (best["flip"], best["head"], best["quarter_turns"]) == (*wanted, False)
+
+
+def test_random_probes_are_the_same_whatever_the_results():
+    def probes(**world):
+        history, _ = search(context(budget=1000, trials=20, sampler="random"), **world)
+        assert of("long", history) and of("pruning", history)
+        return [trial.candidate for trial in of("probe", history)]
+
+    assert probes(flaws=digits) == probes()
+
+
+def test_the_findings_name_what_mattered_and_nothing_in_pure_noise(five_minutes):
+    def mattered(history, validation):
+        found = findings_of(observations(history, MNIST, IMAGES, validation))
+        return {each.choice: each.better for each in found if each.verdict == "mattered"}
+
+    found = mattered(five_minutes[0], 10_000)
+    assert (found.pop("flip"), found.pop("head")) == ("none", "gmp")
+    assert found.keys() <= {"quarter_turns", "augment"}
+    assert not mattered(search(context(budget=1000, validation=150, trials=40), noise=0.2)[0], 150)
+
+
+def test_a_small_validation_split_moves_the_beliefs_less(five_minutes):
+    def noise(images):
+        known = context(budget=1000, validation=images)
+        return replace(known, history=five_minutes[0]).surrogate("conv").noise
+
+    assert noise(100) > 2 * noise(10_000)
+
+
+def test_a_search_starts_from_what_another_has_learnt(five_minutes):
+    learnt = observations(five_minutes[0], MNIST, IMAGES, 10_000)
+    first = context(budget=1500, trials=1)
+    assert propose(first).choices["head"] == "gap"
+    taught = replace(first, learnt=[replace(each, earlier=True) for each in learnt])
+    assert propose(taught).choices["head"] == "gmp"
+
+
+@pytest.mark.parametrize(("workers", "minutes"), [(1, 0.5), (2, 2), (6, 1.5)])
+def test_every_worker_is_busy_to_the_end_and_none_overruns(workers, minutes):
+    history, ended = search(context(COLOUR, budget=20_000, minutes=minutes), workers)
+    assert 60 * minutes - 6 < ended < 60 * minutes + 3
+    assert len(of("long", history)) >= workers
+    assert pareto(history)[-1].candidate.stage.kind != "probe"
+
+
+@pytest.mark.parametrize(("workers", "trials"), [(1, 1), (1, 2), (4, 20)])
+def test_a_limit_on_trials_leaves_room_for_the_long_run(workers, trials):
+    history, _ = search(context(budget=1000, trials=trials), workers)
+    assert len(history) == trials and of("long", history)[0].params > 950
+    assert len(of("pruning", history)) >= trials // 4
 
 
 def test_a_candidate_is_no_slower_than_the_time_left_allows():
-    def macs(seconds, history=()):
-        proposal = propose(context(0, history, seconds, budget=2_000_000))
-        return proposal.candidate.architecture.macs(MNIST)
+    def macs(minutes, history=()):
+        first = replace(context(budget=2_000_000, trials=1, minutes=minutes), history=history)
+        return propose(first).candidate.architecture.macs(MNIST)
 
-    assert macs(10) < macs(60) < 14e6 < macs(None)
-    slow = finished(0, Candidate(Architecture.parse("conv99 conv99 gap"), Recipe(), 0), (1.0,))
-    slow = replace(slow, result=replace(slow.result, images_per_second=10))
-    assert macs(60, [slow]) < macs(60) / 10
-
-
-def test_families_take_turns():
-    history = search(48, budget=5000, families=FAMILIES)
-    assert Counter(t.candidate.architecture.family for t in history) == dict.fromkeys(FAMILIES, 12)
+    assert macs(0.2) < macs(1) < 14e6 < macs(None)
+    slow, _ = finished(0, propose(context(budget=200_000, trials=9)), speed=1e8)
+    assert macs(1, [slow]) < macs(1) / 10
 
 
-def test_fixed_recipe_keys_hold_and_a_small_space_runs_out():
-    fixed = {"rate": 0.004, "decay": 0.0, "shift": 2.0, "focus": 0.5}
+def test_families_take_turns_and_each_has_a_long_run():
+    history, _ = search(context(budget=5000, families=FAMILIES, trials=24))
+    counts = Counter(t.candidate.architecture.family for t in of("probe", history))
+    assert counts.keys() == set(FAMILIES) and max(counts.values()) - min(counts.values()) <= 1
+    assert {t.candidate.architecture.family for t in of("long", history)} == set(FAMILIES)
+
+
+def test_users_fix_or_forbid_each_kind_and_narrowed_widths_are_not_pruned():
+    space = {"flip": ["none"], "cutout": [0.3], "input_colour": ["grey"], "growth": [1.0]}
+    first = context(COLOUR, budget=3000, trials=20, space=space, recipe={"brightness": 0.2})
+    for trial in search(first)[0]:
+        recipe = trial.result.recipe
+        assert (recipe.flip, recipe.cutout, recipe.brightness) == ("none", 0.3, 0.2)
+        assert "grey" in str(trial.candidate.architecture) and not recipe.prune_to
+
+
+def test_a_fixed_length_makes_all_trials_alike_and_a_small_space_runs_out():
+    fixed = {"epochs": 3, "rate": 0.004, "decay": 0.0, "shift": 2.0, "focus": 0.5, "flip": "none"}
+    fixed |= {"quarter_turns": False} | dict.fromkeys(["brightness", "contrast", "cutout"], 0.0)
     few = {"depth": [0], "stem_step": ["maxpool"], "dropout": [0.0], "head": ["gap"]}
-    history = search(200, budget=30, recipe=fixed, space=few)
+    history, _ = search(context(budget=30, trials=200, recipe=fixed, space=few))
     assert 1 < len(history) < 200
     assert {trial.candidate.recipe for trial in history} == {Recipe(**fixed)}
+    history, _ = search(context(budget=2000, min_params=200, trials=18, recipe={"epochs": 3}))
+    sizes = sorted(trial.params for trial in history)
+    assert sizes[0] < 300 < statistics.median(sizes) < 1500 < sizes[-1]
 
 
-def test_the_threshold_follows_the_front_of_runs_of_the_same_length():
-    def candidate(width):
-        return Candidate(Architecture.parse(f"conv{width} gap"), Recipe(), 0)
+def test_a_gpu_gets_cohorts_of_probes_and_then_every_size_at_once():
+    first = replace(context(budget=1000, min_params=200), gpu=True)
+    leader = propose(first)
+    members = [each.candidate for each in (leader, *cohorts.companions(leader, first, 20))]
+    assert len({(each.architecture, each.recipe) for each in members}) == 20
+    assert len({channels_of(each.architecture).narrowest for each in members}) == 1
+    assert len({each.architecture for each in members}) > 3
 
-    assert thresholds(candidate(9), MNIST, []) == ()
-    history = [
-        finished(0, candidate(4), (1.0, 0.8)),
-        finished(1, candidate(6), (2.0,)),
-        finished(2, candidate(16), (0.5, 0.2)),
-        finished(3, candidate(17), (0.9,)),
+    late = replace(first, history=[finished(0, leader)[0]], seconds_left=100)
+    targets = [
+        each.candidate.recipe.prune_to for each in cohorts.companions(propose(late), late, 8)
     ]
-    # Long runs go to the largest networks first.
-    assert [len(thresholds(candidate(width), MNIST, history * 3)) for width in (9, 17)] == [1, 2]
-    first, second = thresholds(candidate(9), MNIST, history * 5)
-    assert 0.6 < first < 1.0 and 0.25 < second < 0.6
+    assert len(targets) == 7 and targets == sorted(targets, reverse=True) and targets[-1] == 200
 
 
-def test_front_trials_are_taken_up_again_once_each_while_the_limits_allow():
-    def trial(number, width, *losses):
-        candidate = Candidate(Architecture.parse(f"conv{width} gap"), Recipe(), number)
-        return finished(number, candidate, losses)
-
-    history = [trial(0, 16, 0.5, 0.4), trial(1, 4, 1.0), trial(2, 6, 2.0), trial(3, 8, 0.7)]
-    assert promotable(history[1:], None, None) is None
-    history += [trial(4, 6, 2.0), trial(5, 6, 2.0)]
-    assert promotable(history, 4, None) is promotable(history, None, 5) is None
-    for wanted in history[3], history[1]:
-        assert promotable(history, None, 60) == wanted
-        assert previous_result(wanted.candidate, history) == wanted.result
-        history.append(replace(wanted, number=len(history), state="running", result=None))
-    assert promotable(history, None, None) is None
-    history += [trial(number, 6, 2.0) for number in range(8, 12)]
-    assert promotable(history, None, None) == history[0]
-
-
-def test_a_floor_is_reached_at_once_and_drafts_that_see_little_are_passed_over():
-    def blind(sampler):
-        settings = {"budget": 1000, "min_params": 200, "shapes": False, "sampler": sampler}
-        draws = [propose(context(3, seed=seed, **settings)) for seed in range(60)]
-        return sum(reach(draw.candidate.architecture, MNIST) < 0.6 for draw in draws)
-
-    assert blind("evolution") == 0 < blind("random")
-    assert 170 < search(2, budget=1000, min_params=200)[1].params <= 200
+def test_reach_is_the_share_of_the_side_that_the_last_layer_sees():
     assert reach(Architecture.parse("conv8 maxpool sep8 sep8:d2 gap"), MNIST) == 16 / 28
-
-
-def test_a_floored_search_aims_where_the_front_has_most_to_gain():
-    def aim(*points):
-        trial = finished(0, Candidate(Architecture.parse("conv4 gap"), Recipe(), 0), (1.0,))
-        trials = [
-            replace(trial, choices={"size": at}, result=a and replace(trial.result, val_accuracy=a))
-            for at, a in points
-        ]
-        return position_for(0, 8, trials, floored=True)
-
-    assert 0.3 < aim((0, 0.9), (0.3, 0.9), (1, 0.99)) < 1
-    assert 0 < aim((0, 0.8), (0.3, 0.98), (1, 0.99)) < 0.3
-    # A trial that is still running counts as there already.
-    assert 0.3 < aim((0, 0.8), (0.15, None), (0.3, 0.98), (1, 0.99)) < 1
-    assert 0 < aim((0, 1.0), (0.9, 1.0)) < 0.9
 
 
 def test_too_few_features_for_the_classes_count_against_a_draft():
@@ -174,26 +192,12 @@ def test_too_few_features_for_the_classes_count_against_a_draft():
     assert penalty(wide, MNIST, 100) == 0
 
 
-def test_a_long_history_is_cut_to_its_best_and_its_latest():
-    candidate = Candidate(Architecture.parse("conv4 gap"), Recipe(), 0)
-    losses = [(0.9,), (0.5, 0.3), (0.8,), (0.6,), (2.0,), (1.0,)]
-    history = [
-        replace(finished(number, candidate, rungs), choices={"depth": 0})
-        for number, rungs in enumerate(losses)
-    ]
-    found = {trial.number: gap for trial, gap in gaps(history, 2)}
-    above = {number: math.log(losses[number][0] / 0.5) - 0.03 for number in (3, 4, 5)}
-    assert found == pytest.approx({1: -0.06} | above)
-    assert gaps([], 2) == []
-
-
 def test_a_sampler_that_repeats_itself_is_asked_again():
-    first = context(budget=1000)
-    tried = propose(first, lambda: Given({"depth": 2}))
-    later = replace(first, history=[finished(0, tried.candidate, (1.0,), tried.choices)])
+    first = context(budget=1000, trials=20)
+    later = replace(first, history=[finished(0, propose(first, lambda _: Given({"depth": 2})))[0]])
 
     def depth(**options):
         answers = iter([2, 2, 3])
-        return propose(later, lambda: Given({"depth": next(answers)}), **options).choices["depth"]
+        return propose(later, lambda _: Given({"depth": next(answers)}), **options).choices["depth"]
 
     assert (depth(), depth(insist=False)) == (3, 2)

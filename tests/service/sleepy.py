@@ -12,10 +12,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from mnistsearch.core.errors import CandidateError, MnistsearchError, OutOfTime
-from mnistsearch.core.trials import Result
+from sampling import pruned
 
-ballast = []
+from mnistsearch.core.errors import CandidateError, MnistsearchError, OutOfTime
+from mnistsearch.core.trials import Delivery, Result
+from mnistsearch.datasets import Dataset
+
+ballast, _tasks = [], {}
 
 
 def _folder():
@@ -43,22 +46,37 @@ def prepare(device):
         raise MnistsearchError(f"{device} is missing")
 
 
-def run(digest, candidate, thresholds, options, *, fetch, on_epoch):
-    seed, teacher = candidate.seed, options["teacher"]
-    cores = sorted(os.sched_getaffinity(0))
-    plain = {"teacher": teacher and teacher.decode(), "previous": bool(options["previous"])}
-    deadline = options.pop("deadline")
-    plain["seconds_left"] = deadline and deadline.left
-    _note(call="run", seed=seed, cores=cores, **options | plain)
+def room(digest, candidate, *, fetch):
+    file = _folder() / "room"
+    return int(file.read_text()) if file.exists() else 1
+
+
+def run(digest, candidates, options, *, fetch, on_epoch):
+    teacher, deadline = options["teacher"], options["deadline"]
+    for candidate, ancestry in candidates:
+        _note(
+            call="run",
+            seed=candidate.seed,
+            cores=sorted(os.sched_getaffinity(0)),
+            teacher=teacher and teacher.decode(),
+            seconds_left=deadline and deadline.left,
+            checkpoint=ancestry.checkpoint and ancestry.checkpoint.decode(),
+            cohort=len(candidates),
+        )
     on_epoch({"epoch": 1}, 2)
     time.sleep(0.02)
     _hold()
+    return [_trained(digest, candidate, deadline, fetch) for candidate, _ in candidates]
+
+
+def _trained(digest, candidate, deadline, fetch):
+    seed = candidate.seed
     if _hits("die", seed):
         os.kill(os.getpid(), signal.SIGKILL)
     if _hits("raise", seed):
         raise RuntimeError("the back end is broken")
     if _hits("diverge", seed):
-        raise CandidateError("training diverged")
+        return CandidateError("training diverged")
     if _hits("slow", seed) and deadline and deadline.left < 600:
         raise OutOfTime(600.0)
     if _hits("grow", seed):
@@ -67,11 +85,14 @@ def run(digest, candidate, thresholds, options, *, fetch, on_epoch):
     accuracy = round(random.Random(f"{candidate.architecture} {seed}").uniform(0.5, 1), 4)
     curve = ({"epoch": 1, "loss": 1.0}, {"epoch": 2, "loss": 0.5, "val_accuracy": accuracy})
     _note(call="done", seed=seed)
-    rungs = (*(options["previous"].rungs if options["previous"] else ()), 1 - accuracy)
     uncut = 600.0 if _hits("cut", seed) and deadline and deadline.left < 600 else None
-    return Result(recipe, accuracy, 1 - accuracy, curve, rungs, uncut_seconds=uncut), str(
-        accuracy
-    ).encode()
+    result = Result(recipe, accuracy, 1 - accuracy, curve, uncut_seconds=uncut)
+    if recipe.prune_to:
+        task = _tasks.get(digest) or _tasks.setdefault(
+            digest, Dataset.from_bytes(fetch(), digest).task
+        )
+        candidate = candidate.trained_into(pruned(candidate.architecture, recipe.prune_to, task))
+    return Delivery(candidate, result, str(accuracy).encode(), f"weights {accuracy}".encode())
 
 
 def teach(digest, architecture, seed, deadline, *, fetch):

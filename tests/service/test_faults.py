@@ -44,11 +44,7 @@ def test_sixteen_workers_start_on_an_empty_database_and_make_exactly_n_trials(ri
             assert [worker.poll() for worker in workers] == [None] * 16
             time.sleep(0.05)
         assert states(study) == ["complete"] * 60
-        # A candidate comes again only to go on to its next run.
-        runs = {
-            (t.candidate.architecture, t.candidate.recipe, len(t.result.rungs))
-            for t in study.history()
-        }
+        runs = {(t.candidate.architecture, t.candidate.recipe) for t in study.history()}
         assert len(runs) == 60
         assert len(rig.calls()) == 60
         assert len({call["pid"] for call in rig.calls()}) > 1

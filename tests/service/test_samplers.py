@@ -53,7 +53,7 @@ def test_a_callers_sampler_makes_the_choices_and_learns_the_results(rig, url):
     for trial in trials:
         assert " gmp" in (text := str(trial.candidate.architecture)) and ":k5" in text.split()[0]
     assert {trial.user_attrs["sampler"] for trial in loaded(study).trials} == {"Stubborn"}
-    assert sampler.seen == list(range(6))
+    assert sampler.seen == list(range(4))  # a long run and a pruning step follow
     assert sampler.told == [(t.number, [t.params, t.result.val_accuracy]) for t in trials]
 
 
@@ -103,7 +103,8 @@ def test_trials_keep_to_a_narrowed_space_and_record_what_was_trained(rig, sample
         assert trial.choices["head"] in str(architecture).split()
         assert (architecture.activation, trial.candidate.recipe.decay) == ("relu", 0.03)
         assert trial.choices.get("2.kernel", 5) == 5
-        assert study.space.sample(Given(trial.choices), study.task).architecture == architecture
+        if not trial.candidate.unpruned:
+            assert study.space.sample(Given(trial.choices), study.task).architecture == architecture
     assert invoke_json("study", "show")["space"]["head"] == ["gmp", "grid2"]
     lines = [line.split() for line in invoke("study", "show").stdout.splitlines()]
     assert ["head", "gmp,", "grid2"] in lines and ["kernel", "3,", "5"] in lines

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mnistsearch.api.study_file import read_settings
+from mnistsearch.api.study_file import read_request
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.settings import KEYS, Settings
 from searchspace import MNIST, SpaceError
@@ -33,7 +33,7 @@ recipe = { epochs = 3, shift = 2 }
 def read(tmp_path):
     def read(text, encoding="utf-8", **options):
         (tmp_path / "study.toml").write_bytes(text.encode(encoding))
-        return read_settings(tmp_path / "study.toml", **options)
+        return read_request(tmp_path / "study.toml", **options).settings
 
     return read
 
@@ -131,7 +131,7 @@ def test_a_data_set_is_found_beside_the_file(read, tmp_path):
 
 
 def test_the_example_is_valid_and_mentions_every_setting():
-    read_settings(STUDIES / "example.toml").check(MNIST)
+    read_request(STUDIES / "example.toml").settings.check(MNIST)
     text = (STUDIES / "example.toml").read_text()
     assert [key for key in KEYS if key.replace("experiments", "experiment") not in text] == []
 

@@ -140,7 +140,7 @@ def test_a_trial_that_someone_else_has_ended_is_let_go(store, stock_url):
     queue.take(study, queue.Lease("token", "host", "cpu"))
     assert len(study.history()) == 1
     load(study, stock_url).tell(0, state=TrialState.FAIL)
-    assert not queue.prune(study, "token", "diverged")
+    assert not queue.prune(study, "token", 0, "diverged")
     assert (study.history(), study.status().state) == ([], "finished")
 
 

@@ -7,7 +7,7 @@ from service.rig import create, experiment, record, tiny_dataset
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.fronts import pareto
 from mnistsearch.core.settings import Settings
-from mnistsearch.core.trials import Candidate, Result
+from mnistsearch.core.trials import Candidate, Delivery, Result
 from mnistsearch.store import Store, StoreError, StudyGone, images, queue, schema
 from mnistsearch.store.optuna_tables import Record
 from searchspace import Architecture, Recipe
@@ -35,7 +35,7 @@ def test_everything_stored_comes_back(store, url, monkeypatch):
     settings = Settings.of(name=name, budget=500, family=["conv", "mlp"], recipe={"shift": 1})
     study = store.create(settings, tiny_dataset())
     start(study)
-    queue.complete(study, "token", CANDIDATE, RESULT, b"\0model\xff")
+    queue.complete(study, "token", 0, Delivery(CANDIDATE, RESULT, b"\0model\xff"))
     with Store(url) as other:
         found = other.study(name)
         [trial] = found.trials()
@@ -52,7 +52,7 @@ def test_history_follows_changes_and_reads_each_once(store):
     record(study, "conv2 gap", 0.5)
     start(study)
     before = study.history()
-    queue.prune(study, "token", "diverged")
+    queue.prune(study, "token", 1, "diverged")
     after = study.history()
     assert [trial.state for trial in before + after] == [
         "complete",
@@ -85,8 +85,8 @@ def test_models_are_kept_for_the_fronts_and_for_named_runs_alone(store):
 def test_a_call_repeated_after_a_lost_answer_changes_nothing(store):
     study = create(store, budget=500, trials=2)
     assert start(study) == start(study) == queue.take(study, lease())
-    assert queue.complete(study, "token", CANDIDATE, RESULT, b"first")
-    assert not queue.complete(study, "token", CANDIDATE, RESULT, b"second")
+    assert queue.complete(study, "token", 0, Delivery(CANDIDATE, RESULT, b"first"))
+    assert not queue.complete(study, "token", 0, Delivery(CANDIDATE, RESULT, b"second"))
     assert not queue.lose(study, "token", "late")
     assert ([trial.state for trial in study.trials()], study.model(0)) == (["complete"], b"first")
 
@@ -174,8 +174,8 @@ def test_a_study_stops_however_its_tenth_trial_is_pruned(store):
     for number in range(queue.HOPELESS + 2):
         start(study, str(number), replace(CANDIDATE, recipe=Recipe(batch=2 + number)))
     for number in range(queue.HOPELESS - 1):
-        queue.prune(study, str(number), "diverged")
+        queue.prune(study, str(number), number, "diverged")
     study.cancel([queue.HOPELESS - 1])
     assert study.status().state == "running"
-    queue.prune(study, str(queue.HOPELESS), "diverged")
+    queue.prune(study, str(queue.HOPELESS), queue.HOPELESS, "diverged")
     assert "all pruned" in study.status().fault
