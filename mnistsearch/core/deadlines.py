@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mnistsearch.core.errors import OutOfTime
 
@@ -31,6 +31,10 @@ class Deadline:
     def left(self) -> float:
         return self.at - time.monotonic()
 
+    def share(self, share: float) -> "Deadline":
+        """The deadline for a first part of the work."""
+        return replace(self, at=self.at - (1 - share) * max(self.left, 0))
+
 
 @dataclass(frozen=True)
 class Speed:
@@ -45,6 +49,10 @@ class Speed:
     def validation(self, cut_at: int | None = None) -> float:
         """Seconds to deliver and score a model, after a whole run or one of so many steps."""
         return self.scoring + self.step * statistics_steps(self.statistics_steps, cut_at)
+
+    def seconds(self, steps: int, checks: int = 1) -> float:
+        """The time to set aside for a whole run, with so many checks on validation."""
+        return (steps * self.step + checks * self.validation()) / PLANNED_SHARE
 
     def steps_within(self, seconds: float) -> int:
         """The longest cut run that ends, validation included, within this time."""

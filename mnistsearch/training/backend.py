@@ -1,10 +1,11 @@
-"""All that differs between TensorFlow and JAX: compiling, differentiating and looping."""
+"""All that differs between TensorFlow and JAX: compiling, differentiating, looping and mapping."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 from mnistsearch.core.errors import InputError
 
@@ -107,6 +108,58 @@ if keras.backend.backend() == "tensorflow":
     def count_gpus() -> int:
         return len(tf.config.list_physical_devices("GPU"))
 
+    def on_gpu() -> bool:
+        """Whether a GPU computes what is called here and now."""
+        if not count_gpus():
+            return False
+        with tf.init_scope():
+            return "GPU" in tf.identity(0.0).device
+
+    def gpu_memory() -> tuple[int, int]:
+        """The number of the GPU in use, and the bytes that this process holds there unused."""
+        index = tf.DeviceSpec.from_string(tf.identity(0.0).device).device_index
+        figures = tf.config.experimental.get_memory_info(f"GPU:{index}")
+        return index, figures["peak"] - figures["current"]
+
+    def _vectorised(function: Function, arguments: Any, loops: bool) -> Any:
+        each = tf.autograph.experimental.do_not_convert(lambda entries: function(*entries))
+        if loops:
+            return _in_turn(each, arguments)
+        _register_converters()
+        return tf.vectorized_map(each, arguments, fallback_to_while_loop=False)
+
+    def _in_turn(function: Function, arguments: Any) -> Any:
+        count, each = tf.nest.flatten(arguments)[0].shape[0], tf.nest.map_structure
+        first = each(lambda x: x[0], arguments)
+        traced = tf.function(function, autograph=False).get_concrete_function(first)
+
+        def step(at: Tensor, results: Any) -> Any:
+            result = traced(each(lambda x: row(x, at), arguments))
+            return each(lambda rows, value: with_row(rows, at, value), results, result)
+
+        blank = each(lambda x: tf.zeros((count, *x.shape), x.dtype), traced.structured_outputs)
+        return repeat(count, step, blank)
+
+    @functools.cache
+    def _register_converters() -> None:
+        """Teach `vectorized_map` the operations that it lacks. It maps their first axis."""
+        from tensorflow.python.ops.parallel_for import pfor
+
+        def padded(x: Tensor, call: Any) -> Tensor:
+            amounts = (tf.get_static_value(call.unstacked_input(at)).tolist() for at in (2, 3, 4))
+            return pad(x, [(0, 0, 0), *zip(*amounts, strict=True)])
+
+        def convert(form: Function, call: Any) -> Any:
+            return pfor.wrap(form(call.stacked_input(0), call), True)
+
+        forms = {
+            "Bitcast": lambda x, call: tf.bitcast(x, call.get_attr("type")),
+            "XlaOptimizationBarrier": lambda x, _: barrier(x),
+            "XlaPad": padded,
+        }
+        for name, form in forms.items():
+            pfor.RegisterPFor(name)(functools.partial(convert, form))
+
 elif keras.backend.backend() == "jax":
     import jax
 
@@ -142,11 +195,41 @@ elif keras.backend.backend() == "jax":
     def count_gpus() -> int:
         return sum(device.platform == "gpu" for device in jax.devices())
 
+    def _device() -> Any:
+        chosen = jax.config.jax_default_device
+        return chosen if hasattr(chosen, "platform") else jax.devices(chosen)[0]
+
+    def on_gpu() -> bool:
+        return _device().platform == "gpu"
+
+    def gpu_memory() -> tuple[int, int]:
+        figures = (device := _device()).memory_stats() or {}
+        return device.id, figures.get("peak_bytes_in_use", 0) - figures.get("bytes_in_use", 0)
+
+    def _vectorised(function: Function, arguments: Any, loops: bool) -> Any:
+        return jax.vmap(function)(*arguments)
+
 else:
     raise InputError(
         f"cannot train on Keras's {keras.backend.backend()} back end. "
         "Set KERAS_BACKEND to tensorflow or jax."
     )
+
+
+def mapped(function: Function, *arguments: Any, loops: bool = False) -> Any:
+    """Apply a function to each entry along the first axis of nests of tensors, all at once.
+
+    TensorFlow takes them in turn if the function itself `loops`: a mapped loop loses its shapes.
+    """
+    if keras.tree.flatten(arguments)[0].shape[0] > 1:
+        return _vectorised(function, arguments, loops)
+    only = keras.tree.map_structure(lambda x: keras.ops.reshape(x, x.shape[1:]), arguments)
+    return keras.tree.map_structure(lambda x: keras.ops.expand_dims(x, 0), function(*only))
+
+
+def initialise(variable: keras.Variable, value: np.ndarray) -> None:
+    """Set the first value of a variable that a `StatelessScope` has yet to initialise."""
+    variable._initializer = lambda shape, dtype=None: value
 
 
 def read_environment() -> None:

@@ -1,10 +1,12 @@
-"""Runs of batches, gathered and augmented on the device from the images' bytes.
+"""Runs of batches, made from the images' bytes and augmented on the device.
 
 None of this depends on the architecture, so it compiles once for a whole search.
 """
 
 import functools
 import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
@@ -25,42 +27,84 @@ WAVE = 8.4
 PIVOT = 0.3
 
 
+class Draw(NamedTuple):
+    """The images of a run, and how they change. Each array starts with (steps, members)."""
+
+    rows: np.ndarray
+    warps: np.ndarray | None = None
+    jitters: np.ndarray | None = None
+
+
 class Batches:
-    def __init__(self, split: Split, batch: int):
-        self.count = len(split)
+    def __init__(self, split: Split, batch: int, gpu: bool = False):
+        self.split, self.count, self._gpu = split, len(split), gpu
         self.batch = min(batch, self.count)
         self.shape = split.images.shape[1:]
-        self.labels = split.labels
-        self.images = _on_device(split)
         self.steps_per_epoch = self.count // self.batch
         longest = max(1, min(RUN_STEPS, RUN_VALUES // (self.batch * math.prod(self.shape))))
         self.run_steps = math.ceil(self.steps_per_epoch / math.ceil(self.steps_per_epoch / longest))
         self.groups = self.batch // math.gcd(self.batch, LANES)
-        self._gather = backend.compiled(self._gathered)
-        self.warp = backend.compiled(self._warped)
-        self.jitter = backend.compiled(self._jittered)
+        self._gather = backend.compiled(
+            lambda x, at: _joined(self._floats)(backend.barrier(backend.rows(x, at)))
+        )
+        self._convert = backend.compiled(_joined(self._floats))
+        self._warp = backend.compiled(_joined(self._warped))
+        self._jitter = backend.compiled(_joined(self._jittered))
+        self._compiled: set[tuple[object, ...]] = set()
 
-    def epoch(self, order: np.ndarray) -> list[tuple[np.ndarray, int]]:
-        """For each run of an epoch, its rows as (steps, batch) and how many steps count."""
+    def epoch(self, orders: Sequence[np.ndarray]) -> list[tuple[np.ndarray, int]]:
+        """For each run of an epoch, rows as (steps, members, batch) and how many steps count."""
         steps, run = self.steps_per_epoch, self.run_steps
-        runs = np.resize(order, (math.ceil(steps / run), run, self.batch))
+        shape = math.ceil(steps / run), run, self.batch
+        runs = np.stack([np.resize(order, shape) for order in orders], axis=2)
         return [(rows, min(run, steps - index * run)) for index, rows in enumerate(runs)]
 
-    def pixels(self, rows: np.ndarray, recipe: Recipe | None, rng: np.random.Generator) -> Tensor:
-        """Floats as (steps, channels, height, width, batch), augmented if a recipe says so."""
-        pixels = self._gather(self.images, rows)
-        if recipe and recipe.warps:
-            warps = random_warps(recipe, (len(rows), self.groups), self.shape[:2], rng)
-            pixels = self.warp(pixels, warps)
-        if recipe and recipe.jitters:
-            pixels = self.jitter(pixels, random_jitters(recipe, rows.shape, self.shape[2], rng))
-        return pixels
+    def augmented(
+        self, rows: np.ndarray, recipes: Sequence[Recipe], rngs: Sequence[np.random.Generator]
+    ) -> Draw:
+        """Random changes by the first members' recipes. The other members get none."""
+        steps, members, batch = rows.shape
+        warps = jitters = None
+        if any(recipe.warps for recipe in recipes):
+            warps = np.tile(np.eye(2, 6, dtype="float32"), (steps, members, self.groups, 1, 1))
+        if any(recipe.jitters for recipe in recipes):
+            jitters = np.zeros((steps, members, 5 + self.shape[2], batch), "float32")
+            jitters[:, :, 0] = jitters[:, :, 5:] = 1
+        for at, (recipe, rng) in enumerate(zip(recipes, rngs, strict=True)):
+            if warps is not None and recipe.warps:
+                warps[:, at] = random_warps(recipe, (steps, self.groups), self.shape[:2], rng)
+            if jitters is not None and recipe.jitters:
+                jitters[:, at] = random_jitters(recipe, (steps, batch), self.shape[2], rng)
+        return Draw(rows, warps, jitters)
 
-    def _gathered(self, images: Tensor, rows: Tensor) -> Tensor:
+    def pixels(self, draw: Draw) -> Tensor:
+        """Floats as (steps, members, channels, height, width, batch)."""
+        pixels = self.gathered(self.split, draw.rows)
+        if draw.warps is not None:
+            pixels = self._warp(pixels, draw.warps)
+        return pixels if draw.jitters is None else self._jitter(pixels, draw.jitters)
+
+    def gathered(self, split: Split, rows: np.ndarray) -> Tensor:
+        """A GPU holds the split's bytes. A CPU is spared that second copy of them."""
+        if self._gpu:
+            return self._gather(_on_device(split), rows)
+        return self._convert(split.images[rows].reshape(*rows.shape, -1))
+
+    def compile_for(self, draw: Draw) -> None:
+        """Compile what `pixels` needs for draws like this one, unless that is done."""
+        if (kind := tuple(None if x is None else x.shape for x in draw)) not in self._compiled:
+            self.pixels(draw)
+            self._compiled.add(kind)
+
+    def _floats(self, chosen: Tensor) -> Tensor:
+        """From bytes of (steps, batch, values)."""
         height, width, channels = self.shape
-        chosen = ops.transpose(backend.barrier(backend.rows(images, rows)), (0, 2, 1))
-        chosen = ops.reshape(chosen, (-1, channels, height, width, self.batch))
-        return ops.cast(chosen, "float32") * (1 / 255)
+        x = ops.transpose(
+            ops.reshape(chosen, (-1, self.batch, height * width, channels)), (0, 3, 2, 1)
+        )
+        return ops.cast(ops.reshape(x, (-1, channels, height, width, self.batch)), "float32") * (
+            1 / 255
+        )
 
     def _warped(self, pixels: Tensor, warps: Tensor) -> Tensor:
         """Bilinear sampling; beyond the edge, the edge goes on."""
@@ -76,11 +120,12 @@ class Batches:
             fields = y, x, 1, *np.sin(waves), np.cos(waves[1 - axis])
             moves = (term[:, None] * field for term, field in zip(terms, fields, strict=True))
             at = sum(moves) + (length - 1) / 2
-            at = ops.clip(at, 0.0, max(length - 1.001, 0))
-            corner = corner * length + ops.floor(at)
-            shares.append(ops.reshape(backend.barrier(at - ops.floor(at)), (steps, 1, -1, 1)))
+            at = ops.clip(at, 0.0, length - 1.0)
+            before = ops.minimum(ops.floor(at), max(length - 2.0, 0.0))
+            corner = corner * length + before
+            shares.append(ops.reshape(backend.barrier(at - before), (steps, 1, -1, 1)))
         corner = backend.barrier(ops.cast(corner, "int32") * self.groups + group.astype("int32"))
-        planes = np.arange(steps * channels, dtype="int32").reshape(steps, channels, 1)
+        planes = ops.reshape(ops.arange(steps * channels, dtype="int32"), (steps, channels, 1))
         index = backend.barrier(
             planes * (height * width * self.groups) + ops.reshape(corner, (steps, 1, -1))
         )
@@ -88,7 +133,7 @@ class Batches:
         down, across = self.groups * width * (height > 1), self.groups * (width > 1)
 
         def between(one: Tensor, other: Tensor, share: Tensor) -> Tensor:
-            return one + share * (other - one)
+            return (1 - share) * one + share * other
 
         rows = (
             between(
@@ -107,7 +152,7 @@ class Batches:
         saturation, offset, down, across, reach = (numbers[:, at : at + 1] for at in range(5))
         if channels > 1:
             grey = ops.mean(pixels, axis=1, keepdims=True)
-            pixels = grey + saturation * (pixels - grey)
+            pixels = saturation * pixels + (1 - saturation) * grey
         pixels = ops.clip(pixels * numbers[:, 5:] + offset, 0.0, 1.0)
         y, x = (_centred(height) / height)[:, None, None], (_centred(width) / width)[:, None]
         return ops.where(ops.maximum(ops.abs(down - y), ops.abs(across - x)) < reach, 0.5, pixels)
@@ -158,14 +203,22 @@ def random_warps(
     return warps
 
 
-@functools.lru_cache(maxsize=4)
-def batches_of(split: Split, batch: int) -> Batches:
-    return Batches(split, batch)
+batches_of = functools.lru_cache(maxsize=4)(Batches)
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _on_device(split: Split) -> Tensor:
-    return ops.convert_to_tensor(split.images.transpose(0, 3, 1, 2).reshape(len(split), -1))
+    return ops.convert_to_tensor(split.images.reshape(len(split), -1))
+
+
+def _joined(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Apply a function of steps to every member's steps."""
+
+    def apply(*tensors: Tensor) -> Tensor:
+        result = function(*(ops.reshape(x, (-1, *x.shape[2:])) for x in tensors))
+        return ops.reshape(result, (*tensors[0].shape[:2], *result.shape[1:]))
+
+    return apply
 
 
 def _centred(length: int) -> np.ndarray:

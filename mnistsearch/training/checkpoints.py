@@ -8,6 +8,7 @@ import numpy as np
 
 from searchspace import Architecture, Step, Task
 from searchspace.channels import channels_of
+from searchspace.layers import Depthwise, Flatten, Grid
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Checkpoint:
         if not channels_of(child).widths or child.norm != self.architecture.norm:
             return
         old, new = ([step for step, _ in net.blocks(task)] for net in (self.architecture, child))
+        before, after = _channels(old), _channels(new)
         matcher = difflib.SequenceMatcher(None, list(map(_kind, old)), list(map(_kind, new)))
         for first, second, count in matcher.get_matching_blocks():
             for one, other in zip(
@@ -46,18 +48,26 @@ class Checkpoint:
                     block, _, role = name.partition("_")
                     target = weights.get(f"block{other}_{role}")
                     if block == f"block{one}" and target is not None:
-                        _copy(value, old[one], target, new[other], role)
+                        channels = (before[one], after[other]) if role == "kernel" else (1, 1)
+                        _copy(value, target, channels)
 
 
 def _kind(step: Step) -> object:
     return replace(step.layer, width=1) if hasattr(step.layer, "width") else step.layer  # type: ignore[call-arg]
 
 
-def _copy(value: np.ndarray, old: Step, target: np.ndarray, new: Step, role: str) -> None:
-    inputs = old.input.channels, new.input.channels
-    if role == "kernel" and not len(value) % inputs[0] and not len(target) % inputs[1]:
-        # A kernel's rows repeat the input's channels for each position.
-        value = value.reshape(-1, inputs[0], value.shape[1])
-        target = target.reshape(-1, inputs[1], target.shape[1])
+def _channels(steps: list[Step]) -> list[int]:
+    """For each block, the channels that its kernel's rows repeat for each position."""
+    counts, channels = [], steps[0].input.channels
+    for step in steps:
+        counts.append(1 if isinstance(step.layer, Depthwise) else channels)
+        if step.layer.gives and not isinstance(step.layer, Flatten | Grid):
+            channels = step.output.channels
+    return counts
+
+
+def _copy(value: np.ndarray, target: np.ndarray, channels: tuple[int, int]) -> None:
+    value = value.reshape(-1, channels[0], value.shape[1])
+    target = target.reshape(-1, channels[1], target.shape[1])
     common = tuple(map(slice, np.minimum(value.shape, target.shape)))
     target[common] = value[common]

@@ -30,5 +30,6 @@ class Focus:
         hardness = np.sqrt(np.abs(self.misses) + 1e-6, dtype="float64")
         due = 1 - self.share + self.share * hardness / hardness.mean()
         self.weights = (1 / due).astype("float32")
-        drawn = np.searchsorted(np.cumsum(due)[:-1], np.arange(count) + rng.random())
-        return drawn.astype("int32")[order]
+        # Points a unit apart fall into stretches of these lengths; each stretch's end is counted.
+        ends = np.floor(np.cumsum(due)[:-1] + 1 - rng.random()).astype("intp")
+        return np.bincount(ends, minlength=count)[:count].cumsum(dtype="int32")[order]

@@ -1,12 +1,16 @@
 """The delivered form of a network: stock Keras layers, which load without this package."""
 
+from collections.abc import Mapping
+
 import keras
+import numpy as np
 from keras.layers import Activation, BatchNormalization
 
 import mnistsearch.training.layers  # noqa: F401
+from mnistsearch.training import backend
 from mnistsearch.training.forms import EPSILON, KerasBlock, delivered
 from searchspace import Architecture, Task
-from searchspace.layers import Hidden
+from searchspace.layers import LAYERS, Hidden
 
 ACTIVATIONS = {"relu": "relu", "hswish": "hard_silu", "gelu": "gelu", "tanh": "tanh"}
 
@@ -32,3 +36,34 @@ def build(architecture: Architecture, task: Task, *, unfolded: bool = False) -> 
         if norm == "after":
             x = BatchNormalization(epsilon=EPSILON, name=f"{name}_norm")(x)
     return keras.Model(inputs, x, name="classifier")
+
+
+def filled(
+    architecture: Architecture, task: Task, values: Mapping[str, np.ndarray] | None
+) -> keras.Model:
+    """A model with these weights, or with zeros.
+
+    It draws no random ones first, for which JAX would compile a generator for each shape.
+    """
+    with keras.StatelessScope():  # variables get their values at its end
+        model = build(architecture, task)
+        for name, variable in named(model).items():
+            value = values[name].reshape(variable.shape) if values else np.zeros(variable.shape)
+            backend.initialise(variable, value.astype("float32"))
+    return model
+
+
+def named(model: keras.Model) -> dict[str, keras.Variable]:
+    """Variables by block and role, the same for each stock form that a layer can take."""
+    found = {}
+    for layer in model.layers:
+        block, _, part = layer.name.partition("_")
+        for variable in layer.weights:
+            if part == "depthwise" or variable.name == "depthwise_kernel":
+                role = "depthwise"
+            elif part in (*LAYERS, "pointwise", "logits"):
+                role = variable.name.removeprefix("pointwise_")
+            else:
+                role = part + variable.path.partition(layer.name)[2]
+            found[f"{block}_{role}"] = variable
+    return found

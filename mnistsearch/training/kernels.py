@@ -184,17 +184,21 @@ def global_average(x: Tensor) -> Tensor:
     return with_gradient(lambda x: (ops.mean(x, axis=1), None), backward, ops.reshape(x, shape))
 
 
-def normalise(x: Tensor, gain: Tensor, shift: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
-    """Batch normalisation, and the mean and mean square of each channel as two rows."""
+def moments(x: Tensor) -> Tensor:
+    """The mean and the mean square of each channel, as two columns."""
+    rows = flat(x)
+    sums = [ops.sum(terms, axis=1, keepdims=True) for terms in (rows, rows * rows)]
+    return ops.stop_gradient(ops.stack(sums) / rows.shape[1])
+
+
+def normalise(x: Tensor, gain: Tensor, shift: Tensor, statistics: Tensor, epsilon: float) -> Tensor:
+    """Batch normalisation by a mean and a variance. The gradient takes them for the batch's own."""
     rows = flat(x)
     count = rows.shape[1]
-    mean = ops.sum(rows, axis=1, keepdims=True) / count
-    square = ops.sum(rows * rows, axis=1, keepdims=True) / count
-    moments = ops.stop_gradient(ops.stack([mean, square]))
 
-    def forward(rows: Tensor, gain: Tensor, shift: Tensor, moments: Tensor) -> tuple[Tensor, ...]:
-        mean, square = ops.unstack(moments)
-        inverse = ops.rsqrt(ops.maximum(square - mean * mean, 0.0) + epsilon)
+    def forward(rows: Tensor, gain: Tensor, shift: Tensor, given: Tensor) -> tuple[Tensor, ...]:
+        mean, variance = ops.unstack(given)
+        inverse = ops.rsqrt(variance + epsilon)
         scale = gain * inverse
         return rows * scale + (shift - mean * scale), (rows, mean, inverse, scale)
 
@@ -206,9 +210,7 @@ def normalise(x: Tensor, gain: Tensor, shift: Tensor, epsilon: float) -> tuple[T
         by_rows = (upstream - rows * slope + (mean * slope - by_shift / count)) * scale
         return by_rows, by_gain, by_shift, ops.zeros((2, *mean.shape))
 
-    return ops.reshape(
-        with_gradient(forward, backward, rows, gain, shift, moments), x.shape
-    ), moments
+    return ops.reshape(with_gradient(forward, backward, rows, gain, shift, statistics), x.shape)
 
 
 def _view(

@@ -3,14 +3,14 @@
 import math
 from dataclasses import replace
 
-from mnistsearch.core.deadlines import LEAST_STEPS, PLANNED_SHARE, Deadline, Speed, affordable_steps
+from mnistsearch.core.deadlines import LEAST_STEPS, Deadline, Speed, affordable_steps
 from searchspace import Recipe
 from searchspace.recipe import MAX_EPOCHS
 
 #: A run that has fallen behind its plan is stopped this many seconds after the deadline.
 TOLERANCE = 1.0
-#: Scoring a network of fewer multiply-adds takes about as long as an epoch, so it is done seldom.
-TINY_MACS = 500_000
+#: The least epochs between checks on the way: for a network of under `TINY_MACS`, and for others.
+TINY_MACS, TINY_GAP, GAP = 500_000, 12, 4
 
 
 class Length:
@@ -21,7 +21,7 @@ class Length:
         self._set(recipe.steps or (recipe.epochs or 1) * steps_per_epoch)
         #: Whether every epoch's validation loss steers the run.
         self._watches_loss = bool(recipe.stop_after) or recipe.schedule == "plateau"
-        seldom = max(math.ceil(self.epochs / 20), 12 if macs < TINY_MACS else 1)
+        seldom = max(math.ceil(self.epochs / 20), TINY_GAP if macs < TINY_MACS else GAP)
         self._check_every = 1 if self._watches_loss else seldom
         #: Once it is cut, about how long the whole run would have taken.
         self.uncut_seconds: float | None = None
@@ -31,13 +31,16 @@ class Length:
         """The step after which the run stops."""
         return min(self.schedule_steps, self.recipe.max_steps or self.schedule_steps)
 
+    @property
+    def checks(self) -> int:
+        return math.ceil(self.epochs / self._check_every)
+
     def checks_after(self, epoch: int) -> bool:
         return (self.epochs - epoch) % self._check_every == 0
 
     def plan(self, deadline: Deadline, speed: Speed) -> None:
         """If time is short, drop the checks on the way, and then steps."""
-        checks = math.ceil(self.epochs / self._check_every)
-        if self._seconds(speed, checks) < deadline.left:
+        if speed.seconds(self.end, self.checks) < deadline.left:
             return
         if not self._watches_loss:
             self._check_every = self.epochs
@@ -61,9 +64,6 @@ class Length:
         self.schedule_steps = min(steps, self.epochs * self._steps_per_epoch)
         self.recipe = replace(self.recipe, epochs=self.epochs)
 
-    def _seconds(self, speed: Speed, checks: int) -> float:
-        return (self.end * speed.step + checks * speed.validation()) / PLANNED_SHARE
-
     def _note_cut(self, speed: Speed) -> None:
         checks = self.epochs if self._watches_loss else 1
-        self.uncut_seconds = self.uncut_seconds or speed.compiling + self._seconds(speed, checks)
+        self.uncut_seconds = self.uncut_seconds or speed.compiling + speed.seconds(self.end, checks)

@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-import time
 from pathlib import Path
 
 import keras
@@ -53,15 +52,6 @@ def score(model: keras.Model, split: Split) -> tuple[float, float]:
     answers -= answers.max(axis=1, keepdims=True)
     losses = np.log(np.exp(answers).sum(axis=1)) - answers[np.arange(len(split)), split.labels]
     return float(np.mean(answers.argmax(axis=1) == split.labels)), float(losses.mean())
-
-
-def scoring_seconds(model: keras.Model, images: np.ndarray) -> float:
-    """About how long `logits` takes, going by one slice."""
-    some = images[: _slice_length(images)]
-    logits(model, some)  # traces the model
-    started = time.perf_counter()
-    logits(model, some)
-    return (time.perf_counter() - started) * math.ceil(len(images) / len(some))
 
 
 def _slice_length(images: np.ndarray) -> int:

@@ -31,12 +31,20 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class Pass:
     """One forward pass. Weights are named as `weights.Layout` names them."""
 
-    def __init__(self, architecture: Architecture, weights: dict[str, Tensor], noise: Tensor):
+    def __init__(
+        self,
+        architecture: Architecture,
+        weights: dict[str, Tensor],
+        noise: Tensor,
+        known: tuple[Tensor, dict[str, Tensor]] | None = None,
+    ):
         self.architecture = architecture
         self.activate = ACTIVATIONS[architecture.activation]
         self.weights = weights
         #: Seeds dropout; zero turns it off.
         self.noise, self.drops = noise, ops.not_equal(noise, 0)
+        #: Whether to normalise as the delivered model does, and its statistics for that.
+        self.known = known
         #: The moments that each batch normalisation saw, by the name of its gain.
         self.moments: dict[str, Tensor] = {}
 
@@ -70,12 +78,15 @@ class Pass:
         return self._normalise(x, block, "norm/gamma", "norm/beta") if norm == "after" else x
 
     def _normalise(self, x: Tensor, block: str, gain: str, shift: str) -> Tensor:
+        name = block + gain
         # Only a positive gain folds through a max-pool.
-        scale = self.weights[block + gain]
-        x, self.moments[block + gain] = kernels.normalise(
-            x, ops.abs(scale) if gain == "gain" else scale, self.weights[block + shift], EPSILON
-        )
-        return x
+        scale = ops.abs(self.weights[name]) if gain == "gain" else self.weights[name]
+        self.moments[name] = kernels.moments(x)
+        mean, square = ops.unstack(self.moments[name])
+        statistics = ops.stack([mean, ops.maximum(square - mean * mean, 0.0)])
+        if self.known:
+            statistics = ops.where(self.known[0], self.known[1][name], statistics)
+        return kernels.normalise(x, scale, self.weights[block + shift], statistics, EPSILON)
 
     def drop(self, x: Tensor, rate: float) -> Tensor:
         """Dropout by an integer hash, which fuses with its neighbours as a generator does not."""

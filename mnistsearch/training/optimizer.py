@@ -4,11 +4,12 @@ The small matrices of a network are padded into one stack of slabs, so that SOAP
 batched products a step however many layers there are.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
 
+from mnistsearch.training import backend
 from mnistsearch.training.backend import Tensor
 from mnistsearch.training.weights import Layout
 
@@ -17,9 +18,15 @@ LONGEST_SIDE = 100
 MOMENTUM = 0.9
 #: How much of the gradients' covariance survives a change of basis.
 COVARIANCE_MEMORY = 0.5
+#: The share by which a covariance's diagonal is raised before its eigenvectors are found.
+SHRINKAGE = 0.01
+#: How much of the squared gradients survives each call of the compiled loop.
+SQUARES_MEMORY = 0.8
 
 
 class State(NamedTuple):
+    """Outside a step, each tensor starts with an axis of members."""
+
     weights: list[Tensor]
     first: list[Tensor]
     second: list[Tensor]
@@ -28,6 +35,8 @@ class State(NamedTuple):
     bases: list[Tensor]
     #: One for each weight that is in use, and zero for those of masked channels.
     kept: list[Tensor]
+    #: For pruning, each weight's recent squared gradients.
+    squares: list[Tensor]
 
 
 class Optimizer:
@@ -42,8 +51,8 @@ class Optimizer:
         if not self.rotate:
             return
         matrices = [m if m.shape[0] >= m.shape[1] else m.T for m in matrices]
-        self.sides = np.array([matrix.shape for matrix in matrices])
-        rows, columns = self.sides.max(axis=0)
+        self.matrices = len(matrices)
+        rows, columns = np.max([matrix.shape for matrix in matrices], axis=0)
         rest = np.setdiff1d(np.arange(starts[-1]), np.concatenate([m.ravel() for m in matrices]))
         # The other weights fill further slabs, whose basis never turns.
         places = np.full((len(matrices) - (-len(rest) // (rows * columns)), rows, columns), -1)
@@ -53,23 +62,33 @@ class Optimizer:
         self.used = (places >= 0).astype("float32")
         self.places = np.maximum(places, 0).astype("int32")
         self.back = np.argsort(places, axis=None)[-starts[-1] :].astype("int32")
+        self._turn_on_device = backend.compiled(self._turned)
 
-    def start(self, weights: list[np.ndarray], kept: list[np.ndarray]) -> State:
-        moments = [np.zeros_like(group) for group in weights]
-        bases = []
+    def start(self, weights: list[list[np.ndarray]], kept: list[list[np.ndarray]]) -> State:
+        """From each member's packed weights, and its mask."""
+        groups, masks = (list(map(np.stack, zip(*each, strict=True))) for each in (weights, kept))
+        zeros = [np.zeros_like(group) for group in groups]
+        moments, bases = list(zeros), []
         if self.rotate:
-            moments[0] = np.zeros_like(self.used)
             slabs, *sides = self.used.shape
-            bases = [np.tile(np.eye(side, dtype="float32"), (slabs, 1, 1)) for side in sides]
-        return State(weights, moments, moments, list(map(np.zeros_like, bases)), bases, kept)
+            moments[0] = np.zeros((len(weights), *self.used.shape), "float32")
+            bases = [
+                np.tile(np.eye(side, dtype="f"), (len(weights), slabs, 1, 1)) for side in sides
+            ]
+        return State(groups, moments, moments, list(map(np.zeros_like, bases)), bases, masks, zeros)
+
+    def aged(self, state: State) -> State:
+        """The state at the start of a call."""
+        return state._replace(squares=[SQUARES_MEMORY * total for total in state.squares])
 
     def update(self, state: State, gradients: list[Tensor], scalars: Tensor) -> State:
-        """One step. `scalars` is a row of `step_scalars`."""
+        """One step of one member. `scalars` is its entry of `step_scalars`."""
         size, shrink, memory, correction = ops.unstack(scalars)
+        squares = [total + g * g for total, g in zip(state.squares, gradients, strict=True)]
         covariances = state.covariances
         if self.rotate:
             left, right = state.bases
-            slabs = ops.take(gradients[0], self.places) * self.used
+            slabs = backend.rows(gradients[0], self.places) * self.used
             covariances = [covariances[0] + slabs @ _t(slabs), covariances[1] + _t(slabs) @ slabs]
             gradients = [_t(left) @ slabs @ right, *gradients[1:]]
         first = [m + (1 - MOMENTUM) * (g - m) for m, g in zip(state.first, gradients, strict=True)]
@@ -78,43 +97,62 @@ class Optimizer:
         ]
         steps = [m / (ops.sqrt(v * correction) + 1e-8) for m, v in zip(first, second, strict=True)]
         if self.rotate:
-            steps[0] = ops.take(ops.reshape(left @ steps[0] @ _t(right), (-1,)), self.back)
+            steps[0] = backend.rows(ops.reshape(left @ steps[0] @ _t(right), (-1,)), self.back)
         each = zip(state.weights, steps, state.kept, strict=True)
         weights = [(w * shrink - size * step) * kept for w, step, kept in each]
-        return State(weights, first, second, covariances, state.bases, state.kept)
+        return State(weights, first, second, covariances, state.bases, state.kept, squares)
 
     def turn(self, state: State) -> State:
         """Move to the eigenbases of the recent gradients, taking the moments along."""
         if not self.rotate:
             return state
-        bases, changes = [], []
-        covariances = [np.asarray(covariance) for covariance in state.covariances]
-        for covariance, old, sides in zip(covariances, state.bases, self.sides.T, strict=True):
-            padded = covariance[: len(sides)].astype("float64")
-            diagonal = np.arange(padded.shape[1])
-            # Negative eigenvalues keep padding and masked channels apart from the others.
-            padded[:, diagonal, diagonal] -= padded[:, diagonal, diagonal] == 0
-            new = np.array(old)
-            new[: len(sides)] = np.linalg.eigh(padded)[1]
-            bases.append(new)
-            changes.append(np.asarray(old).mT @ new)
-        left, right = changes
-        first = left.mT @ np.asarray(state.first[0]) @ right
-        second = (left**2).mT @ np.asarray(state.second[0]) @ right**2
-        return State(
-            state.weights,
-            [first, *state.first[1:]],
-            [second, *state.second[1:]],
-            [covariance * np.float32(COVARIANCE_MEMORY) for covariance in covariances],
-            bases,
-            state.kept,
+        parts = state.first[0], state.second[0], *state.covariances, *state.bases
+        if backend.on_gpu():
+            first, second, *sides = self._turn_on_device(*parts)
+        else:
+            with np.errstate(all="ignore"):  # a member may have diverged
+                first, second, *sides = self._turned(*map(np.asarray, parts))
+        return state._replace(
+            first=[first, *state.first[1:]],
+            second=[second, *state.second[1:]],
+            covariances=sides[:2],
+            bases=sides[2:],
         )
 
+    def _turned(self, first: Tensor, second: Tensor, *sides: Tensor) -> list[Tensor]:
+        """In NumPy for its arrays, which on a CPU needs no compiling; otherwise in Keras."""
+        library: Any = np if isinstance(first, np.ndarray) else ops
+        covariances, olds, count = sides[:2], sides[2:], self.matrices
+        bases = [
+            library.concatenate([_eigenvectors(covariance[:, :count], library), old[:, count:]], 1)
+            for covariance, old in zip(covariances, olds, strict=True)
+        ]
+        left, right = (
+            library.swapaxes(old, 2, 3) @ new for old, new in zip(olds, bases, strict=True)
+        )
+        left = library.swapaxes(left, 2, 3)
+        moments = left @ first @ right, (left * left) @ second @ (right * right)
+        return [*moments, *(covariance * COVARIANCE_MEMORY for covariance in covariances), *bases]
 
-def step_scalars(steps: np.ndarray, rates: np.ndarray, decay: float, memory: float) -> np.ndarray:
+
+def step_scalars(
+    steps: np.ndarray, rates: np.ndarray, decays: np.ndarray, memory: float
+) -> np.ndarray:
     """What each step, counted from one, needs at run time, so that no recipe recompiles."""
-    columns = rates / (1 - MOMENTUM**steps), 1 - rates * decay, memory, 1 / (1 - memory**steps)
-    return np.stack(np.broadcast_arrays(*columns), axis=1).astype("float32")
+    columns = rates / (1 - MOMENTUM**steps), 1 - rates * decays, memory, 1 / (1 - memory**steps)
+    return np.stack(np.broadcast_arrays(*columns), axis=-1).astype("float32")
+
+
+def _eigenvectors(covariances: Tensor, library: Any) -> Tensor:
+    diagonal = np.eye(covariances.shape[-1], dtype="float32")
+    scaled = covariances / (library.max(covariances, axis=(2, 3), keepdims=True) + 1e-30)
+    # The solver would fail, or never settle, on the numbers of a member that has diverged.
+    scaled = library.where(library.isfinite(scaled), scaled, 0.0)
+    # After a few steps many eigenvalues are zero, and rounding alone would choose their vectors.
+    scaled = scaled * (1 + SHRINKAGE * diagonal)
+    # Negative eigenvalues keep padding and masked channels apart from the others.
+    scaled = library.where(library.equal(scaled, 0), -diagonal, scaled)
+    return library.linalg.eigh(scaled)[1]
 
 
 def _t(slabs: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A network's trainable weights: their shapes, their first values, and their delivery."""
+"""A network's trainable weights: their shapes, their first values, and their folding."""
 
 import math
 from collections.abc import Mapping
@@ -40,9 +40,10 @@ class Layout:
     def __init__(self, architecture: Architecture, task: Task):
         self.architecture, self.task = architecture, task
         self.blocks = architecture.blocks(task)
+        model = keras_model.filled(architecture, task, None)
         weights = [
             Weight(name, _matrix_shape(name, variable))
-            for name, variable in named(keras_model.build(architecture, task)).items()
+            for name, variable in keras_model.named(model).items()
             if variable.trainable
         ]
         for index, (step, _) in enumerate(self.blocks):
@@ -58,6 +59,7 @@ class Layout:
         #: The gains of the batch normalisations, in the order in which their moments are kept.
         kept = {f"block{i}_norm/gamma" for i, b in enumerate(self.blocks) if self._kept(b[0].layer)}
         self.norms = [w for w in weights if w.name.endswith("gain") or w.name in kept]
+        self.channels = sum(norm.size for norm in self.norms)
 
     def _kept(self, layer: spec.Layer) -> bool:
         return self.architecture.norm_of(layer) == "after"
@@ -81,16 +83,20 @@ class Layout:
             parts[weight.name] = library.reshape(part, weight.shape)
         return parts
 
-    def folded(self, groups: list[np.ndarray], moments: np.ndarray) -> dict[str, np.ndarray]:
-        """The stock model's weights. `moments` holds means, then mean squares."""
+    def by_norm(self, statistics: Tensor) -> dict[str, Tensor]:
+        """Split the second axis, of all normalised channels, by the names of the gains."""
+        library = np if isinstance(statistics, np.ndarray) else ops
+        ends = np.cumsum([norm.size for norm in self.norms])[:-1].tolist()
+        parts = library.split(statistics, ends, axis=1) if ends else [statistics]
+        return {norm.name: part for norm, part in zip(self.norms, parts, strict=False)}
+
+    def folded(self, groups: list[np.ndarray], statistics: np.ndarray) -> dict[str, np.ndarray]:
+        """The stock model's weights. `statistics` holds means, then variances."""
         values = {name: value.astype("float64") for name, value in self.unpack(groups).items()}
-        ends = np.cumsum([norm.size for norm in self.norms])[:-1]
-        parts = list(zip(self.norms, np.split(moments, ends, axis=1), strict=False))
         # Backwards, so that a head's normalisation folds into a dense layer that is final.
-        for norm, (mean, square) in reversed(parts):
-            variance = np.maximum(square - mean**2, 0)
-            block, _, role = norm.name.partition("_")
-            gain = values[norm.name][:, 0] / np.sqrt(variance + EPSILON)
+        for name, (mean, variance) in reversed(self.by_norm(statistics).items()):
+            block, _, role = name.partition("_")
+            gain = values[name][:, 0] / np.sqrt(variance + EPSILON)
             if role == "norm/gamma":
                 values[f"{block}_norm/moving_mean"] = mean[:, None]
                 values[f"{block}_norm/moving_variance"] = variance[:, None]
@@ -119,28 +125,6 @@ class Layout:
         if isinstance(layer, spec.Lstm):
             values[layer.width : 2 * layer.width] = 1  # it starts out remembering
         return values
-
-
-def deliver(values: Mapping[str, np.ndarray], model: keras.Model) -> None:
-    """Write folded weights into a stock model."""
-    for name, variable in named(model).items():
-        variable.assign(values[name].reshape(variable.shape).astype("float32"))
-
-
-def named(model: keras.Model) -> dict[str, keras.Variable]:
-    """Variables by block and role, the same for each stock form that a layer can take."""
-    found = {}
-    for layer in model.layers:
-        block, _, part = layer.name.partition("_")
-        for variable in layer.weights:
-            if part == "depthwise" or variable.name == "depthwise_kernel":
-                role = "depthwise"
-            elif part in (*spec.LAYERS, "pointwise", "logits"):
-                role = variable.name.removeprefix("pointwise_")
-            else:
-                role = part + variable.path.partition(layer.name)[2]
-            found[f"{block}_{role}"] = variable
-    return found
 
 
 def _matrix_shape(name: str, variable: keras.Variable) -> tuple[int, int]:

@@ -29,6 +29,7 @@ TABLE = [
     (COLOUR, "conv2:k1 sep3:k5:s2 maxpool flatten dense3"),
     (GREY, "conv3 dropout0.3 sep4 gap dense6 dropout0.5"),
     (GREY, "flatten"),
+    (COLOUR, "centre grey conv3 maxpool grid2"),
     (GREY, "lstm5 dense3"),
     (COLOUR, "avgpool3 gru4:pixels"),
     (COLOUR, "patches6:p4 encoder7:h4 token act=gelu"),
@@ -42,8 +43,10 @@ SAMPLED = [
 def setting(task, text):
     architecture = Architecture.parse(text)
     layout, rng = weights.Layout(architecture, task), np.random.default_rng(0)
-    groups = [g + rng.normal(0, 0.2, g.shape).astype("f") for g in layout.initial("he", rng)]
-    return layout, groups, rng.random((8, *task.shape), "f"), keras_model.build(architecture, task)
+    first = {
+        w.name: layout.draw(w, "he", rng) + rng.normal(0, 0.2, w.shape) for w in layout.weights
+    }
+    return layout, layout.pack(first), rng.random((8, *task.shape), "f")
 
 
 def forward(layout, groups, images, noise=0):
@@ -52,16 +55,13 @@ def forward(layout, groups, images, noise=0):
     return keras.ops.transpose(logits), [network.moments[norm.name] for norm in layout.norms]
 
 
-def deliver(layout, groups, moments, model):
-    moments = np.concatenate([np.zeros((2, 0, 1)), *moments], axis=1)[..., 0]
-    layout.deliver(groups, moments, model)
-
-
 @pytest.mark.parametrize(("task", "text"), TABLE + SAMPLED, ids=[t for _, t in TABLE + SAMPLED])
 def test_delivered_model_gives_the_same_logits(task, text):
-    layout, groups, images, model = setting(task, text)
+    layout, groups, images = setting(task, text)
     logits, moments = backend.compiled(lambda g, x: forward(layout, g, x))(groups, images)
-    deliver(layout, groups, moments, model)
+    mean, square = np.concatenate([np.zeros((2, 0, 1)), *moments], axis=1)[..., 0]
+    folded = layout.folded(groups, np.stack([mean, np.maximum(square - mean**2, 0)]))
+    model = keras_model.filled(layout.architecture, task, folded)
     np.testing.assert_allclose(model(images), logits, atol=3e-3, rtol=3e-3)
 
 
@@ -106,7 +106,7 @@ def unfolded_model(layout, groups, images):
         return x
 
     model = keras.models.clone_model(stock, clone_function=lambda x: x, call_function=call)
-    variables = {k: v for k, v in weights.named(stock).items() if v.trainable}
+    variables = {k: v for k, v in keras_model.named(stock).items() if v.trainable}
     for name in [name for name in variables if name.endswith("_folded/gamma")]:
         block = name.partition("_")[0]
         variables[f"{block}_bias"].assign(0 * variables[f"{block}_bias"])
@@ -129,7 +129,7 @@ GRADIENTS = [
 
 @pytest.mark.parametrize(("task", "text"), GRADIENTS, ids=[text for _, text in GRADIENTS])
 def test_written_gradients_match_automatic_ones(task, text):
-    layout, groups, images, _ = setting(task, text)
+    layout, groups, images = setting(task, text)
     model, variables = unfolded_model(layout, groups, images)
     target = np.random.default_rng(1).normal(size=(len(images), task.classes)).astype("f")
 
@@ -156,7 +156,7 @@ def test_written_gradients_match_automatic_ones(task, text):
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
-    layout, groups, images, _ = setting(GREY, "conv8 dropout0.3 gap")
+    layout, groups, images = setting(GREY, "conv8 dropout0.3 gap")
     [mask] = dropout_masks(layout, groups, images)
     assert ((mask == 0).mean(), mask.mean()) == pytest.approx((0.3, 1), abs=0.03)
 

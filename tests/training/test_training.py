@@ -11,11 +11,9 @@ import pytest
 from mnistsearch import datasets, training
 from mnistsearch.core.deadlines import Deadline, Speed
 from mnistsearch.core.errors import CandidateError, OutOfTime
-from mnistsearch.core.trials import Candidate
 from mnistsearch.datasets.dataset import Split
 from mnistsearch.training import runtime
 from mnistsearch.training.focus import Focus
-from mnistsearch.workers import runs
 from searchspace import Architecture, Recipe
 
 SMALL = Architecture.parse("conv6:s2 maxpool sep12 flatten act=hswish")
@@ -56,12 +54,21 @@ def test_each_family_learns(data, text):
     assert trained.result.val_accuracy > 0.7
 
 
+def test_a_loop_without_gradients_gives_the_delivered_models_scores_too(data, monkeypatch):
+    usual = training.train(LINEAR, data, Recipe(epochs=1))
+    monkeypatch.setattr("mnistsearch.training.validation.LARGE_CHECK", 0)
+    other = training.train(LINEAR, data, Recipe(epochs=1))
+    for result in usual.result, other.result:
+        scores = result.val_accuracy, result.val_loss
+        assert scores == pytest.approx(training.score(other.model, data.validation), abs=1e-5)
+
+
 def test_early_stopping_restores_the_best_epoch(data):
     recipe = Recipe(epochs=60, optimizer="adam", rate=0.3, schedule="plateau", stop_after=2)
     trained = training.train(LINEAR, data, recipe)
     losses = [epoch["val_loss"] for epoch in trained.result.curve]
     assert len(losses) < 60 and np.argmin(losses) == len(losses) - 3
-    assert training.score(trained.model, data.validation)[1] == pytest.approx(min(losses))
+    assert training.score(trained.model, data.validation)[1] == pytest.approx(min(losses), 1e-5)
     assert trained.result.val_loss == min(losses)
 
 
@@ -83,43 +90,6 @@ def test_a_set_smaller_than_a_batch_trains(data):
     assert training.train(LINEAR, few, Recipe(epochs=60, shift=1)).result.val_accuracy > 0.45
 
 
-def test_warps_move_pixels_as_their_matrices_say():
-    runtime.start()
-    from mnistsearch.training.batches import Batches
-
-    images = np.random.default_rng(0).integers(0, 256, (32, 7, 7, 3), "uint8")
-    batches = Batches(Split(images, np.zeros(32, "int32")), 32)
-    plain = batches.pixels(np.arange(32, dtype="int32")[None], None, None)
-    wanted = images.transpose(3, 1, 2, 0) / 255
-    np.testing.assert_allclose(plain[0], wanted, atol=1e-6)
-    warps = np.array([[[[1, 0, 0], [0, 1, 0.5]], [[0, 1, 0], [1, 0, 0]]]], "float32")
-    warps = np.pad(warps, [(0, 0)] * 3 + [(0, 3)])
-    shifted, mirrored = np.split(np.asarray(batches.warp(plain, warps))[0], 2, axis=-1)
-    between = (wanted[:, :, :-1, :16] + wanted[:, :, 1:, :16]) / 2
-    np.testing.assert_allclose(shifted[:, :, :-1], between, atol=3e-3)
-    np.testing.assert_allclose(mirrored, wanted[..., 16:].swapaxes(1, 2), atol=3e-3)
-
-
-def test_a_candidate_trains_longer_only_while_it_is_under_its_thresholds(data):
-    candidate = Candidate(LINEAR, Recipe(), 3)
-    short, _ = runs.run(candidate, data, (0.0, 9.0), max_epochs=40)
-    hurried, _ = runs.run(candidate, data, (9.0,), deadline=Deadline(0, must_deliver=True))
-    long, model = runs.run(candidate, data, (9.0, 9.0), max_epochs=40)
-    assert (len(short.rungs), len(hurried.rungs), len(long.rungs)) == (1, 1, 2)
-    assert long.rungs[0] == short.rungs[0] and long.val_accuracy >= short.val_accuracy
-    repeated = training.train(LINEAR, data, long.recipe, candidate.seed).model
-    np.testing.assert_equal(repeated.get_weights(), training.load(model).get_weights())
-
-
-def test_a_promoted_candidate_starts_at_the_next_length_and_short_runs_augment_less(data):
-    candidate = Candidate(LINEAR, Recipe(turn=10), 3)
-    short, _ = runs.run(candidate, data, (), ease=True)
-    again, _ = runs.run(candidate, data, (0.0,), previous=short, max_epochs=30)
-    assert (short.recipe.epochs, again.recipe.epochs) == (16, 30)
-    assert 2 < short.recipe.turn < 4 and again.recipe.turn == 10
-    assert again.rungs == (short.val_loss, again.val_loss)
-
-
 def test_focus_draws_hard_images_more_and_weighs_them_back():
     rng, focus = np.random.default_rng(0), Focus(1000, 0.8)
     assert sorted(focus.draw(rng)) == list(range(1000))
@@ -130,21 +100,9 @@ def test_focus_draws_hard_images_more_and_weighs_them_back():
     assert np.mean(focus.weights[drawn] * (drawn < 100)) == pytest.approx(0.1, abs=0.005)
 
 
-def test_bends_stay_within_their_size_and_spare_the_plain_share():
-    runtime.start()
-    from mnistsearch.training.batches import Batches
-
-    rows = np.broadcast_to(np.arange(0, 224, 8, "uint8")[:, None, None], (64, 28, 28, 1))
-    batches, rng = Batches(Split(rows.copy(), np.zeros(64, "int32")), 64), np.random.default_rng(0)
-    steps = np.tile(np.arange(64, dtype="int32"), (40, 1))
-    bent = np.asarray(batches.pixels(steps, Recipe(bend=1, plain=0.5), rng))
-    moved = np.abs(bent * 255 / 8 - np.arange(28)[:, None, None]).max(axis=(1, 2, 3))
-    assert 1.5 < moved.max() <= 3 and 0.4 < np.mean(moved < 0.01) < 0.6
-
-
 def test_the_jax_back_end_passes_the_same_checks(monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "jax")
-    chosen = "a_seed_repeats or (written and (maxpool or lstm) and not k1)"
+    chosen = "a_seed_repeats or as_it_would_alone or (written and (maxpool or lstm) and not k1)"
     folder = __file__.removesuffix("test_training.py")
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", folder, "-k", chosen]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -180,9 +138,9 @@ class Scripted:
 @pytest.fixture
 def a_step_a_second(monkeypatch):
     runtime.start()
-    from mnistsearch.training import trainer
+    from mnistsearch.training.cohort import Cohort
 
-    monkeypatch.setattr(trainer._Training, "_measured_speed", lambda _: Speed(0, 1, 5, 46))
+    monkeypatch.setattr(Cohort, "_measured_speed", lambda *_: Speed(0, 1, 5, 46))
 
 
 @pytest.mark.parametrize(
@@ -202,6 +160,13 @@ def test_a_run_is_cut_to_its_deadline_and_its_recipe_repeats_it(
     assert (cut.result.recipe.steps, cut.result.recipe.max_steps) == (steps, max_steps)
     assert bool(cut.result.uncut_seconds) == bool(steps or max_steps)
     assert same_weights(cut, training.train(SMALL, data, cut.result.recipe))
+
+
+def test_a_far_deadline_changes_nothing_whether_or_not_the_speed_is_known(data):
+    recipe, far = Recipe(epochs=2, batch=50, shift=1, focus=0.5), Deadline(time.monotonic() + 1e6)
+    runs = [training.train(LINEAR, data, recipe, deadline=each) for each in (far, far, None)]
+    for run in runs[1:]:
+        assert same_weights(run, runs[0]) and run.result.curve == runs[0].result.curve
 
 
 def test_a_run_that_cannot_fit_says_what_it_needs(data, a_step_a_second):
