@@ -9,7 +9,7 @@ from mnistsearch.search.candidates import Proposal, open_choices, sized
 from mnistsearch.search.context import Context
 from mnistsearch.search.schedule import Schedule
 from mnistsearch.search.speed import timing, work
-from mnistsearch.search.surrogate import BY_SIZE, Estimate, effect, structure, worth_of_asking
+from mnistsearch.search.surrogate import BY_SIZE, Estimate, effect, structure, total, worth_of_asking
 from searchspace import Recipe
 from searchspace.choices import RECIPE_CHOICES
 from searchspace.screening import penalty
@@ -21,14 +21,18 @@ SHORTFALL, FADING = 1.3, 0.35
 LONG_RUN_SHARE = 0.25
 #: Without a clock, each factor of e in a network's work counts for this much.
 BY_WORK = 0.03
+#: A probe's loss is at least this many times a long run's.
+PROBE_LOSS = 1.5
 #: So many of the best architectures that were probed are fitted to a size, and compared there.
 FINALISTS = 4
 
 
-def best_recipe(context: Context, family: str, params: int, epochs: float) -> dict[str, Any]:
-    """The recipe's choices for a run of this size and length."""
+def best_recipe(
+    context: Context, family: str, params: int, epochs: float, loss: float | None = None
+) -> dict[str, Any]:
+    """The recipe's choices for a run of this size and length, from weights that have this loss."""
     best = {}
-    for name, options in _recipe_options(context, family, params, epochs).items():
+    for name, options in _recipe_options(context, family, params, epochs, loss).items():
         means, _ = context.surrogate(family).judge(list(options.values()))
         best[name] = list(options)[means.argmin()]
     return best
@@ -56,6 +60,8 @@ def long_score(proposal: Proposal, context: Context, size: int) -> Estimate:
     architecture, task = proposal.candidate.architecture, context.task
     fault = penalty(architecture, task, size)
     known, terms = structure(proposal.choices, str(architecture), architecture.params(task), fault)
+    # Short runs flatter what learns soon. The priors are those of long runs, and so count again.
+    known += total(effect(*each, size) for each in _structural(proposal.choices).items()).known / 2
     if context.plan.seconds is None:
         return Estimate(known + BY_WORK * math.log(work(architecture, Recipe(), task)), terms)
     seconds = timing(architecture, Recipe(shift=1), task, context.history).image
@@ -109,10 +115,13 @@ def _structural(choices: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _recipe_options(
-    context: Context, family: str, params: int, epochs: float
+    context: Context, family: str, params: int, epochs: float, loss: float | None = None
 ) -> dict[str, dict[Any, Estimate]]:
     """What each value of each open choice adds to the score of a run of this size and length."""
     overfit = context.surrogate(family).overfitting(params, epochs)
+    if loss:
+        capacity = params / context.train_images / (PROBE_LOSS * loss)
+        overfit = max(overfit, effects.overfitting(capacity, epochs))
 
     def option(name: str, value: Any) -> Estimate:
         lasting = 1 if name in effects.SYMMETRIES else effects.LASTING

@@ -21,7 +21,6 @@ DOUBT = {
     **dict.fromkeys(["input_pool", "input_colour", "head"], 0.18),
     **dict.fromkeys(["stem_layers", "stem_kernel", "stem_step", "norm", "hidden"], 0.1),
     **dict.fromkeys(["mlp_pool", "rnn_pool", "rnn_over", "vit_pool", "vit_grid"], 0.15),
-    **dict.fromkeys(["flip", "quarter_turns"], 0.35),
     **dict.fromkeys(["width", "decay"], 0.015),
     **dict.fromkeys(["growth", "dropout", "focus"], 0.03),
 }
@@ -40,6 +39,13 @@ AUGMENTATION: dict[str, dict[Any, tuple[float, float]]] = {
 }
 #: These can change what an image shows. What they cost a probe, they cost a long run too.
 SYMMETRIES = ("flip", "quarter_turns")
+#: Images that must not be mirrored must seldom be turned over, or turned at all.
+SYMMETRY_DOUBT: dict[Any, Terms] = {
+    "horizontal": {"mirrored": 0.35},
+    "vertical": {"mirrored": 0.2, "upside down": 0.3},
+    "both": {"mirrored": 0.5, "upside down": 0.3},
+    True: {"mirrored": 0.25, "upside down": 0.35, "on its side": 0.15},
+}
 #: A symmetry's gain is counted up to this much overfitting, so that it never outweighs real harm.
 SYMMETRY_OVERFITTING = 0.4
 #: The share of another recipe choice's effect on a probe that a long run still feels.
@@ -91,12 +97,14 @@ def terms(name: str, value: Any) -> Terms:
     usual, doubt = likeliest(kind, list(known)), DOUBT.get(kind, USUAL_DOUBT)
     if value == usual:
         return {}
-    parts = ["horizontal", "vertical"] if (name, value) == ("flip", "both") else [value]
+    if name in SYMMETRIES:
+        return SYMMETRY_DOUBT[value]
+    parts = [value]
     if not isinstance(value, str):
         # Each step away from the usual number adds to those before it.
         low, high = sorted([usual, value])
         parts = [each for each in {*known, value} if low <= each <= high and each != usual]
-    if name in AUGMENTATIONS and name not in SYMMETRIES:
+    if name in AUGMENTATIONS:
         # How much a kind of change confuses these images is one number, whatever its strength.
         return {name: 0.03 + 0.7 * expected(name, value, math.inf), (name, value): 0.02}
     return {(owner, part): doubt for owner in dict.fromkeys([name, kind]) for part in parts}

@@ -152,9 +152,8 @@ class Promotions:
         images, architecture = self._context.train_images, parent.candidate.architecture
         epochs, inherited = self._schedule.capped(epochs), total_epochs(parent, images)
         # Pruning makes a network forget some of what it had learnt by heart.
-        choices = self._rechosen(
-            parent.choices, architecture.family, params, epochs + inherited / 3
-        )
+        seen, loss = epochs + inherited / 3, parent.result and parent.result.val_loss
+        choices = self._rechosen(parent.choices, architecture.family, params, seen, loss)
         recipe = lasting(self._recipe(choices, params), epochs, images)
         if "rate" in choices and recipe.rate:
             share = LATER_RATE if stage.kind == "pruning" else min(epochs / inherited, LATER_RATE)
@@ -213,12 +212,12 @@ class Promotions:
         return min(same or alike, key=lambda t: t.result.val_loss if t.result else 0, default=None)
 
     def _rechosen(
-        self, choices: dict[str, Any], family: str, params: int, epochs: float
+        self, choices: dict[str, Any], family: str, params: int, epochs: float, loss: float | None = None
     ) -> dict[str, Any]:
         """The choices, with the recipe that the evidence favours for this size and length."""
         context = self._context
         if context.learns or any(name not in choices for name in open_choices(context)):
-            return choices | decisions.best_recipe(context, family, params, epochs)
+            return choices | decisions.best_recipe(context, family, params, epochs, loss)
         return choices
 
     def _recipe(self, choices: dict[str, Any], params: int) -> Recipe:

@@ -20,7 +20,7 @@ from searchspace.choices import RECIPE_CHOICES
 #: How the score is expected to fall with the log of the size and of the length, and the doubt.
 BY_SIZE, BY_LENGTH = (-0.6, 0.4), (-0.35, 0.2)
 #: The score that each unit of a screening penalty is expected to add, and the doubt.
-BY_PENALTY = (0.25, 0.2)
+BY_PENALTY = (0.25, 0.07)
 #: What an architecture may add beyond the sum of its choices.
 OWN_DOUBT = 0.05
 #: Noise is this over the root of the count of validation errors, times the likeliest factor.

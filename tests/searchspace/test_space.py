@@ -12,7 +12,7 @@ from searchspace.layers import LAYERS
 from searchspace.space import MAX_BUDGET, Given
 
 
-def assert_described(architecture, choices):
+def assert_described(architecture, choices, task=MNIST):
     """Read the choices back from the network's layers."""
     seen = {"activation": architecture.activation, "norm": architecture.norm}
     kinds = {kind: [x for x in architecture.layers if isinstance(x, kind)] for kind in KINDS}
@@ -30,6 +30,10 @@ def assert_described(architecture, choices):
         words = str(architecture).split()
         [seen["head"]] = {"gap", "gmp", "grid2", "flatten"} & set(words)
         seen |= {"depth": len(windows) - stem, "shared": str(architecture).count(":shared")}
+        seen["input_pool"] = seen["conv_pool"] / max(min(task.shape[:2]) // 48, 1)
+        if choices["input_pool"] == 0.5:  # half of an odd pool is rounded down
+            seen["input_pool"] = 0.5 * (0.3 < seen["input_pool"] <= 0.5)
+        seen["input_colour"] = "grey" if "grey" in words or task.shape.channels == 1 else "colour"
         seen["stem_kernel"] = windows[0].kernel
         assert bool(choices["hidden"]) == bool(kinds[layers.Dense])
         assert {layer.same for layer in windows[:stem]} == {choices["stem_padding"] == "same"}
@@ -78,7 +82,7 @@ def test_a_narrowed_space_is_kept_to_or_refused():
         for draw in range(4):
             architecture, choices = space.sample(Uniform(draw), task)
             assert architecture.params(task) <= space.budget
-            assert_described(architecture, choices)
+            assert_described(architecture, choices, task)
             del choices["size"]
             assert all(value in values_of(name, ranges) for name, value in choices.items())
     assert 0 < refused < 40
@@ -111,7 +115,7 @@ def test_samples_keep_the_limits_for_any_images(family):
         space = Space(budget, (family,), None, {"macs": macs} | ({"ram": memory} if memory else {}))
         space.check(task)
         architecture, choices = space.sample(Uniform(seed), task)
-        assert_described(architecture, choices)
+        assert_described(architecture, choices, task)
         assert architecture.family == family
         assert architecture.params(task) <= budget and architecture.macs(task) <= macs
         assert not memory or ram(architecture, task) <= memory
@@ -123,7 +127,7 @@ def test_samples_use_every_layer_and_cover_the_sizes():
     samples = [space.sample(Uniform(seed), MNIST).architecture for seed in range(600)]
     text = " ".join(map(str, [*samples, space.sample(Given({"shared": 1}), MNIST)[0]]))
     options = ":k1", ":k5", ":same", ":s2", ":d2", ":shared", ":pixels", "norm=after", "norm=none"
-    assert [word for word in (*LAYERS, *options) if word not in text] == ["centre"]
+    assert [word for word in (*LAYERS, *options) if word not in text] == ["centre", "grey"]
     sizes = sorted(each.params(MNIST) for each in samples if each.family == "conv")
     assert sizes[0] < 50 and sizes[-1] > 17_000
     assert max(larger / smaller for smaller, larger in itertools.pairwise(sizes)) < 2
