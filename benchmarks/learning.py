@@ -76,7 +76,9 @@ def run(
             words += ["--budget", budget, "--min-params", budget // 5, "--seed", seed]
             words += ["--dataset", name if name == "mnist" else data.resolve() / f"{name}.npz"]
             words += ["--device", "cpu", "--workers", 1, *["--sampler", side] * (side == "random")]
-            with tempfile.TemporaryDirectory(f"-{name}-{side}", dir=keep, delete=not keep) as folder:
+            with tempfile.TemporaryDirectory(
+                f"-{name}-{side}", dir=keep, delete=not keep
+            ) as folder:
                 printed = subprocess.check_output(
                     list(map(str, words)), cwd=folder, env=environment, stderr=subprocess.DEVNULL
                 )

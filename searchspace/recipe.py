@@ -32,6 +32,11 @@ TYPES: dict[str, Any] = {
 WARPS = ("shift", "turn", "zoom", "shear", "bend")
 #: The keys that change pixels' values, where warps move them.
 JITTERS = ("brightness", "contrast", "colour", "cutout")
+#: The keys that shape the compiled step or the run's length, which a cohort's members share.
+COHORT_KEYS = (
+    *("epochs", "steps", "max_steps", "batch", "optimizer", "schedule"),
+    *("teacher", "temperature", "distill"),
+)
 
 
 @dataclass(frozen=True)

@@ -14,21 +14,19 @@ from mnistsearch.search.schedule import Schedule, pruning_steps
 from searchspace import Recipe
 from searchspace.channels import channels_of
 from searchspace.choices import WIDTH_CHOICES, kind_of
+from searchspace.recipe import COHORT_KEYS
 
 #: The most members of a sampled cohort: of probes, and of long runs, which more would slow.
 PROBES, LONG_RUNS = 64, 16
 #: Each companion of a probe draws this many of its widths and recipe choices again.
 REDRAWN = 3
-#: The recipe keys that all members have in common.
-COMMON = ("epochs", "steps", "max_steps", "batch", "optimizer", "schedule")
-TEACHING = ("teacher", "temperature", "distill")
 
 
 def joins(leader: Candidate, other: Candidate) -> bool:
     """Whether two candidates differ only in what is an input of the compiled step."""
 
     def common(candidate: Candidate) -> object:
-        keys = [getattr(candidate.recipe, key) for key in (*COMMON, *TEACHING)]
+        keys = [getattr(candidate.recipe, key) for key in COHORT_KEYS]
         return channels_of(candidate.architecture).narrowest, keys, candidate.recipe.stop_after
 
     steered = leader.recipe.stop_after or leader.recipe.schedule == "plateau"

@@ -9,7 +9,14 @@ from mnistsearch.search.candidates import Proposal, open_choices, sized
 from mnistsearch.search.context import Context
 from mnistsearch.search.schedule import Schedule
 from mnistsearch.search.speed import timing, work
-from mnistsearch.search.surrogate import BY_SIZE, Estimate, effect, structure, total, worth_of_asking
+from mnistsearch.search.surrogate import (
+    BY_SIZE,
+    Estimate,
+    effect,
+    structure,
+    total,
+    worth_of_asking,
+)
 from searchspace import Recipe
 from searchspace.choices import RECIPE_CHOICES
 from searchspace.screening import penalty

@@ -212,7 +212,12 @@ class Promotions:
         return min(same or alike, key=lambda t: t.result.val_loss if t.result else 0, default=None)
 
     def _rechosen(
-        self, choices: dict[str, Any], family: str, params: int, epochs: float, loss: float | None = None
+        self,
+        choices: dict[str, Any],
+        family: str,
+        params: int,
+        epochs: float,
+        loss: float | None = None,
     ) -> dict[str, Any]:
         """The choices, with the recipe that the evidence favours for this size and length."""
         context = self._context

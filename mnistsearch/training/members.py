@@ -7,12 +7,7 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.training.checkpoints import Checkpoint
 from searchspace import Architecture, Recipe
 from searchspace.channels import channels_of, widest
-
-#: The keys of a recipe that shape the compiled step or the run's length.
-SHARED = (
-    *("epochs", "steps", "max_steps", "batch", "optimizer", "schedule"),
-    *("teacher", "temperature", "distill"),
-)
+from searchspace.recipe import COHORT_KEYS
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ def frame_of(members: Sequence[Member], frame: Architecture | None) -> Architect
     least = widest(networks)
     if frame and frame != least:
         raise InputError(f"the frame {frame} is too narrow. Widen it to {least}.")
-    for key in SHARED:
+    for key in COHORT_KEYS:
         if len({getattr(member.recipe, key) for member in members}) > 1:
             raise InputError(f"the members of a cohort differ in {key}. Train them apart.")
     if len(members) > 1 and any(

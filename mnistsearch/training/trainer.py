@@ -61,7 +61,7 @@ def train_cohort(
 ) -> list[Trained | CandidateError]:
     """What `train` gives for each member, or the error that it raises, all in one compiled loop.
 
-    The members have the same layers, and the same values for `members.SHARED`. The frame is by
+    The members have the same layers, and the same values for `COHORT_KEYS`. The frame is by
     default the narrowest that holds them all. A teacher that is not given is trained once, with
     the first member's seed. `on_epoch` hears of the first member that has not diverged.
     """

@@ -10,6 +10,7 @@ from mnistsearch.core.errors import CandidateError
 from mnistsearch.core.trials import Ancestry, Candidate, Delivery, Epoch
 from mnistsearch.datasets.dataset import Dataset
 from mnistsearch.training.checkpoints import Checkpoint
+from searchspace.channels import widest
 
 if TYPE_CHECKING:
     import keras
@@ -43,20 +44,14 @@ def run(
 ) -> list[Delivery | CandidateError]:
     guide = training.load(teacher) if teacher else None
     first_weights = functools.cache(lambda ancestry: inherited(ancestry, dataset, guide))
-    [(c, ancestry)] = candidates
-    outcomes = [
-        training.train(
-            c.architecture,
-            dataset,
-            c.recipe,
-            c.seed,
-            parent=first_weights(ancestry),
-            frame=c.frame,
-            teacher=guide,
-            deadline=deadline,
-            on_epoch=on_epoch,
-        )
+    members = [
+        training.Member(each.architecture, each.recipe, each.seed, first_weights(ancestry))
+        for each, ancestry in candidates
     ]
+    frame = widest([each.frame or each.architecture for each, _ in candidates])
+    outcomes = training.train_cohort(
+        members, dataset, frame=frame, teacher=guide, deadline=deadline, on_epoch=on_epoch
+    )
     return [
         outcome if isinstance(outcome, CandidateError) else _delivery(candidate, outcome)
         for (candidate, _), outcome in zip(candidates, outcomes, strict=True)
