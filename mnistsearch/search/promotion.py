@@ -152,7 +152,7 @@ class Promotions:
         images, architecture = self._context.train_images, parent.candidate.architecture
         epochs, inherited = self._schedule.capped(epochs), total_epochs(parent, images)
         # Pruning makes a network forget some of what it had learnt by heart.
-        seen, loss = epochs + inherited / 3, parent.result and parent.result.val_loss
+        seen, loss = epochs + inherited / 3, parent.result.val_loss if parent.result else None
         choices = self._rechosen(parent.choices, architecture.family, params, seen, loss)
         recipe = lasting(self._recipe(choices, params), epochs, images)
         if "rate" in choices and recipe.rate:
