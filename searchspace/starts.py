@@ -18,11 +18,10 @@ def starting_choices(family: str, size: int) -> list[dict[str, Any]]:
         return _STARTS[family]
     separable = {
         "depth": 4,
-        "stem_layers": 2 if 600 <= size < 5000 else 1,
         "growth": 1.0 if 300 <= size < 400 else 1.5,
         "shared": 3 if size < 400 else 2 if size < 600 else 1 if size < 1300 else 0,
     }
-    pyramid, standard = separable | _PYRAMID | {"stem_layers": 1}, _STANDARD | {"growth": 4.0}
+    pyramid, standard = separable | _PYRAMID, _STANDARD | {"growth": 4.0}
     if size > 30_000:
         return [standard, pyramid | {"depth": 5}, separable]
-    return [separable, pyramid] if size > 1300 else [separable]
+    return [separable, *[separable | {"stem_layers": 2}] * (size > 600), *[pyramid] * (size > 1300)]

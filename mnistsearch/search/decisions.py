@@ -30,6 +30,8 @@ LONG_RUN_SHARE = 0.25
 BY_WORK = 0.03
 #: A probe's loss is at least this many times a long run's.
 PROBE_LOSS = 1.5
+#: Probes that overfit this much can show what augmentation gains.
+OVERFITS = 0.3
 #: So many of the best architectures that were probed are fitted to a size, and compared there.
 FINALISTS = 4
 
@@ -38,9 +40,12 @@ def best_recipe(
     context: Context, family: str, params: int, epochs: float, loss: float | None = None
 ) -> dict[str, Any]:
     """The recipe's choices for a run of this size and length, from weights that have this loss."""
-    best = {}
+    seen = context.surrogate(family).observations[-1:]
+    best, overfits = {}, any(effects.overfitting(o.capacity, o.epochs) > OVERFITS for o in seen)
     for name, options in _recipe_options(context, family, params, epochs, loss).items():
         means, _ = context.surrogate(family).judge(list(options.values()))
+        if name in effects.AUGMENTATION and name not in effects.SYMMETRIES and not overfits:
+            means = means.clip([_at_best(name, *each, params) for each in options.items()])
         best[name] = list(options)[means.argmin()]
     return best
 
@@ -111,6 +116,11 @@ def _by_loss(schedule: Schedule, family: str, size: int, count: int) -> list[Pro
 
     best = sorted(range(len(seen)), key=distance)[:count]
     return [sized(seen[place].choices, family, size, schedule) for place in best]
+
+
+def _at_best(name: str, value: Any, option: Estimate, params: int) -> float:
+    """Probes that do not overfit gain nothing from augmentation, so any gain they show is noise."""
+    return option.known - effects.LASTING * effect(name, value, params).known / 2
 
 
 def recipe_part(choices: Mapping[str, Any]) -> dict[str, Any]:

@@ -51,7 +51,7 @@ SYMMETRY_OVERFITTING = 0.4
 #: The share of another recipe choice's effect on a probe that a long run still feels.
 LASTING = 0.5
 #: A run of this many epochs overfits half as much as an endless one.
-HALFWAY_EPOCHS = 30
+HALFWAY_EPOCHS = 15
 
 
 def score_of(loss: float) -> float:
@@ -61,8 +61,7 @@ def score_of(loss: float) -> float:
 
 def overfitting(capacity: float, epochs: float) -> float:
     """From 0 to about 1.4. The capacity is the gap that Akaike's criterion gives, over the loss."""
-    pressure = capacity * epochs / (epochs + HALFWAY_EPOCHS)
-    return math.sqrt(pressure / (1 + pressure / 2))
+    return math.sqrt(capacity / (1 + capacity / 2)) * epochs / (epochs + HALFWAY_EPOCHS)
 
 
 def gain(name: str, value: Any, overfit: float) -> float:

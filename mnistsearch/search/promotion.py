@@ -21,9 +21,11 @@ from searchspace.channels import channels_of
 from searchspace.choices import WIDTH_CHOICES, kind_of
 
 #: The long run's share of its lineage's time, where pruning follows.
-LONG_SHARE = 0.5
+LONG_SHARE = 0.55
 #: A pruning step trains for at least this many times its overhead.
 STEP_OVERHEADS = 2.0
+#: It should see this many images. To that end steps may be up to twice as large.
+STEP_IMAGES = 80_000
 #: Without a clock, a pruning step is this share of a long run.
 UNTIMED_STEP = 0.2
 #: The rate of a run that goes on from a long one, against that of a fresh one.
@@ -72,6 +74,7 @@ class Promotions:
         if (left := context.seconds_left) is not None:
             spare = left - max(stage.until, LAST_END)
             steps = min(steps, int(spare / (own.overhead * (1 + STEP_OVERHEADS))))
+            steps = min(steps, max(int(spare / own.image / STEP_IMAGES), math.ceil(steps / 2)))
             seconds = spare / max(steps, 1)
             if steps > 1:
                 seconds = min(seconds, (left - LAST_START) / (steps - 1))
@@ -85,11 +88,11 @@ class Promotions:
         epochs = seconds / (framed if masked else own).image / context.train_images
         epochs = min(epochs, UNTIMED_STEP * self._schedule.untimed_epochs())
         target = max(target, channels_of(candidate.architecture).narrowest.params(context.task))
-        proposal = self._child(tip, replace(stage, kind="pruning"), epochs, target)
-        frame = _frame(tip) if masked and _frame(tip) != candidate.architecture else None
+        frame = _frame(tip) if masked else None
+        proposal = self._child(tip, replace(stage, kind="pruning"), epochs, target, frame)
         choices = {n: v for n, v in proposal.choices.items() if kind_of(n) not in WIDTH_CHOICES}
         recipe = replace(proposal.candidate.recipe, prune_to=target)
-        return Proposal(replace(proposal.candidate, recipe=recipe, frame=frame), choices)
+        return Proposal(replace(proposal.candidate, recipe=recipe), choices)
 
     def long_run(self, sample: Callable[[], Proposal | None]) -> Proposal | None:
         """The start of the next lineage. A GPU trains all sizes at once, for all the time left.
@@ -136,18 +139,24 @@ class Promotions:
             trials = context.sampled[family]
             stages = ((trial.candidate.parent, trial.candidate.stage) for trial in trials)
             taken = {parent for parent, stage in stages if stage and stage.kind == "continued"}
-            for trial in reversed(pareto(trials)):
-                if trial.number not in taken and trial.choices:
-                    speed = self._timing(trial.candidate.architecture, trial.candidate.recipe)
-                    seconds = context.seconds_left - LAST_END - speed.compiling - speed.overhead
+            points = [t for t in reversed(pareto(trials)) if t.number not in taken and t.choices]
+            ready = [t for t in trials[::-1] if t.result and _frame(t) == context.compiled][:1]
+            for trial in [*points, *ready]:
+                recipe, frame = trial.candidate.recipe, _frame(trial) if trial in ready else None
+                speed = self._timing(frame or trial.candidate.architecture, recipe)
+                seconds = context.seconds_left - LAST_END - speed.overhead
+                # In the last seconds, only a network that is compiled already can gain.
+                if frame or seconds > 3 * speed.compiling:
+                    seconds -= 0 if frame else speed.compiling
                     epochs = max(seconds, 1) / speed.image / context.train_images
                     epochs = min(epochs, self._schedule.untimed_epochs())
-                    return self._child(
-                        trial, Stage("continued", context.plan), epochs, trial.params
-                    )
+                    stage = Stage("continued", context.plan)
+                    return self._child(trial, stage, epochs, trial.params, frame)
         return None
 
-    def _child(self, parent: Trial, stage: Stage, epochs: float, params: int) -> Proposal:
+    def _child(
+        self, parent: Trial, stage: Stage, epochs: float, params: int, frame: Architecture | None
+    ) -> Proposal:
         """A run that goes on from a trial's weights, and ends with so many parameters."""
         images, architecture = self._context.train_images, parent.candidate.architecture
         epochs, inherited = self._schedule.capped(epochs), total_epochs(parent, images)
@@ -158,7 +167,8 @@ class Promotions:
         if "rate" in choices and recipe.rate:
             share = LATER_RATE if stage.kind == "pruning" else min(epochs / inherited, LATER_RATE)
             recipe = replace(recipe, rate=max(float(f"{recipe.rate * share:.2g}"), 1e-6))
-        fresh = Candidate(architecture, recipe, self._seed(), stage=stage)
+        mask = frame if frame != architecture else None
+        fresh = Candidate(architecture, recipe, self._seed(), frame=mask, stage=stage)
         return Proposal(replace(fresh, parent=parent.number, inherited_epochs=inherited), choices)
 
     def _share(self, band: Band, params: int, unstarted: dict[int, Band]) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from searchspace.space import Given
 from searchspace.starts import starting_choices
 
 #: Probes get this share of a plan's time, or at least this share of its trials.
-PROBING_TIME, PROBING_TRIALS = 0.3, 0.6
+PROBING_TIME, PROBING_TRIALS = 0.25, 0.6
 #: A probe trains for this share of the plan's time, but for no less than so many seconds.
 PROBE_SHARE, PROBE_SECONDS = 0.004, 1.0
 #: A probe should see this many images. Where it cannot, a smaller network stands in.

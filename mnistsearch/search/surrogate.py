@@ -93,7 +93,7 @@ class Surrogate:
             spread = np.maximum(values, 0) + factor**2
             return float(np.sum(along**2 / spread + np.log(spread))) + 3 * math.log(factor) ** 2
 
-        factor = min(NOISE_FACTORS, key=surprise)
+        factor = min((each for each in NOISE_FACTORS if believes or each >= 1), key=surprise)
         spread = np.sqrt(np.maximum(values, 0) + factor**2)
         self._whitened = (vectors / spread).T @ scaled
         self._weights = (along / spread) @ self._whitened

@@ -266,17 +266,19 @@ def _draw(transaction: Transaction) -> Draw:
 
 
 def _has_twin(transaction: Transaction, candidate: Candidate, known: int) -> bool:
-    size = candidate.architecture.params(transaction.study.task)
-    rivals = map(
-        transaction.trial, transaction.rows(queue.c.number >= known, queue.c.params == size)
-    )
+    newer = [queue.c.number >= known]
+    if not candidate.stage or candidate.stage.kind == "probe":  # others may have been pruned since
+        newer.append(queue.c.params == candidate.architecture.params(transaction.study.task))
+    rivals = map(transaction.trial, transaction.rows(*newer))
     return any(t and _work(t.candidate.as_queued) == _work(candidate) for t in rivals)
 
 
 def _work(candidate: Candidate) -> object:
     """What no two trials should both do. Lengths that follow the clock differ between workers."""
-    if (stage := candidate.stage) and stage.kind != "probe":
-        return stage.kind, stage.plan, stage.lineage, candidate.parent
+    if (stage := candidate.stage) and stage.kind == "long":
+        return stage.plan, stage.lineage
+    if stage and stage.kind != "probe":
+        return stage.kind, candidate.parent
     return candidate.architecture, candidate.recipe
 
 

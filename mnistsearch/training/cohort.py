@@ -64,7 +64,8 @@ class Cohort:
         )
         self.feeds = Feeds(lanes, batches, taught)
         self.validation = Validation(loop, batches, dataset.validation, taught is not None)
-        self.length = Length(recipe, batches.steps_per_epoch, frame.macs(dataset.task))
+        check_steps = self.validation.statistics_steps + self.validation.scoring_steps
+        self.length = Length(recipe, batches.steps_per_epoch, check_steps)
         self.steps, self.turned_at, self.seconds, self.validating = 0, 0, 0.0, 0.0
         self.speed: Speed | None = None
         #: Runs that agree in this have the same compiled loop.

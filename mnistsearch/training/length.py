@@ -9,19 +9,21 @@ from searchspace.recipe import MAX_EPOCHS
 
 #: A run that has fallen behind its plan is stopped this many seconds after the deadline.
 TOLERANCE = 1.0
-#: The least epochs between checks on the way: for a network of under `TINY_MACS`, and for others.
-TINY_MACS, TINY_GAP, GAP = 500_000, 12, 4
+#: Between two checks on the way, a run trains on this many times as many images as a check reads.
+CHECK_GAP = 25
 
 
 class Length:
     """Every cut is written into `recipe`, which therefore repeats the run."""
 
-    def __init__(self, recipe: Recipe, steps_per_epoch: int, macs: int) -> None:
+    def __init__(self, recipe: Recipe, steps_per_epoch: int, check_steps: int) -> None:
         self.recipe, self._steps_per_epoch = recipe, steps_per_epoch
         self._set(recipe.steps or (recipe.epochs or 1) * steps_per_epoch)
         #: Whether every epoch's validation loss steers the run.
         self._watches_loss = bool(recipe.stop_after) or recipe.schedule == "plateau"
-        seldom = max(math.ceil(self.epochs / 20), TINY_GAP if macs < TINY_MACS else GAP)
+        seldom = max(
+            math.ceil(self.epochs / 20), math.ceil(CHECK_GAP * check_steps / steps_per_epoch)
+        )
         self._check_every = 1 if self._watches_loss else seldom
         #: Once it is cut, about how long the whole run would have taken.
         self.uncut_seconds: float | None = None
