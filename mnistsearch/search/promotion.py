@@ -14,18 +14,19 @@ from mnistsearch.core.lengths import lasting, total_epochs
 from mnistsearch.core.trials import Candidate, Stage, Trial
 from mnistsearch.search import decisions
 from mnistsearch.search.candidates import Proposal, open_choices, recipe_of, sized
-from mnistsearch.search.schedule import Band, Schedule, pruning_steps
+from mnistsearch.search.schedule import TINY, Band, Schedule, pruning_steps
 from mnistsearch.search.speed import Timing, timing
 from searchspace import Architecture, Recipe
 from searchspace.channels import channels_of
 from searchspace.choices import WIDTH_CHOICES, kind_of
 
-#: The long run's share of its lineage's time, where pruning follows.
-LONG_SHARE = 0.55
+#: The long run's share of its lineage's time, where pruning follows. Tiny networks take longer
+#: to get over the loss of a channel.
+LONG_SHARE, TINY_LONG_SHARE = 0.55, 0.4
 #: A pruning step trains for at least this many times its overhead.
 STEP_OVERHEADS = 2.0
-#: It should see this many images. To that end steps may be up to twice as large.
-STEP_IMAGES = 80_000
+#: Of 50,000 training images it should see this many. To that end steps may be up to twice as large.
+STEP_IMAGES = 140_000
 #: Without a clock, a pruning step is this share of a long run.
 UNTIMED_STEP = 0.2
 #: The rate of a run that goes on from a long one, against that of a fresh one.
@@ -74,7 +75,8 @@ class Promotions:
         if (left := context.seconds_left) is not None:
             spare = left - max(stage.until, LAST_END)
             steps = min(steps, int(spare / (own.overhead * (1 + STEP_OVERHEADS))))
-            steps = min(steps, max(int(spare / own.image / STEP_IMAGES), math.ceil(steps / 2)))
+            enough = own.image * STEP_IMAGES * math.sqrt(context.train_images / 50_000)
+            steps = min(steps, max(int(spare / enough), math.ceil(steps / 2)))
             seconds = spare / max(steps, 1)
             if steps > 1:
                 seconds = min(seconds, (left - LAST_START) / (steps - 1))
@@ -182,7 +184,8 @@ class Promotions:
         prunes = pruning_steps(params, band.floor) and (context.trials_left or math.inf) > len(
             weights
         )
-        return (context.seconds_left - until - LAST_END) * (LONG_SHARE if prunes else 1), until
+        share = TINY_LONG_SHARE if params < TINY and band.top < context.space.budget else LONG_SHARE
+        return (context.seconds_left - until - LAST_END) * (share if prunes else 1), until
 
     def _busy(self) -> int:
         return sum(own[-1].state == "running" for own in self._lineages.values())

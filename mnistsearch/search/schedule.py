@@ -31,7 +31,7 @@ MAIN_RANGE, LOW_RANGE, LOW_WEIGHT = 0.2, 10, 0.3
 #: The factor that one lineage spans: of tiny networks, of larger ones, and without pruning.
 TINY, TINY_BAND, BAND, UNPRUNED_BAND = 1500, 2.3, 5.1, 1.7
 #: The log of the factor between pruning steps: of tiny networks, and of larger ones.
-TINY_STEP, STEP = 0.055, 0.12
+TINY_STEP, STEP = 0.06, 0.1
 #: A lineage is worth starting with this many seconds, or this many trials.
 LINEAGE_SECONDS, LINEAGE_TRIALS = 22, 3
 #: The weight of the band at the budget, whose model most users ship.

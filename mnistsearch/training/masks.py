@@ -12,6 +12,10 @@ from searchspace.layers import Depthwise
 
 Values = Mapping[str, np.ndarray]
 
+#: A channel's harm is divided by this power of the width that it leaves. Gradients show only the
+#: effect of small changes, and alone would strip a narrow layer to one channel.
+NARROWNESS = 1.5
+
 
 class Frame:
     """Which group of channels lies along each axis of each weight."""
@@ -116,8 +120,8 @@ class Mask:
         costs, channels = [], []
         for used, own, width, saving in zip(self.used, harms, widths, freed, strict=True):
             weakest = np.flatnonzero(used)[np.argsort(own[used], kind="stable")][:-1]
-            # The fewer channels a layer is left with, the more each of them has to carry.
-            costs.append(own[weakest] * width / np.arange(width, 1, -1) / saving)
+            left = np.arange(width - 1, 0, -1)
+            costs.append(own[weakest] * width / (left + 1) / left**NARROWNESS / saving)
             channels.append(weakest)
         order = np.argsort(np.concatenate(costs), kind="stable")
         return np.arange(len(widths)).repeat(widths - 1)[order], np.concatenate(channels)[order]

@@ -8,7 +8,7 @@ from mnistsearch.training.masks import Mask
 from mnistsearch.training.optimizer import State
 
 #: The shares of a run between which it prunes.
-BEGIN, END = 0.03, 0.3
+BEGIN, END = 0.03, 0.15
 
 
 class Pruning:
