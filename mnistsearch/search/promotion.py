@@ -68,6 +68,11 @@ class Promotions:
             self._timing(net, candidate.recipe) for net in (candidate.architecture, _frame(tip))
         )
         steps, seconds = pruning_steps(tip.params, stage.floor), math.inf
+        if candidate.unpruned:  # a tiny network loses whole channels, and so more than is asked
+            last = math.log(candidate.unpruned.params(context.task) / tip.params)
+            steps = min(
+                steps, max(round(math.log(tip.params / stage.floor) / last), steps * 2 // 3)
+            )
         if context.trials_left is not None:
             going = sum(self._has_steps(each[-1]) for each in self._lineages.values())
             waiting = len(self._unstarted())
