@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -103,20 +103,23 @@ def _again(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]
     own, architecture = trial.result.recipe, trial.candidate.architecture
     before = total_epochs(trial, study.summary["counts"]["train"])
     epochs = int(min(max(1, round(math.ceil(before) * longer)), MAX_EPOCHS))
-    inherits = bool(changes.get("prune_to")) or _was_pruned(study, trial)
-    recipe = changed(own, {"epochs": epochs, "prune_to": None, **changes})
+    lineage = list(_lineage(study, trial))
+    inherits = bool(changes.get("prune_to")) or any(each.unpruned for each in lineage)
+    # A search's last, short continuations have a rate that is too low for a long run.
+    rates = (c.recipe.rate for c in lineage if not (c.stage and c.stage.kind == "continued"))
+    rate = next(rates, None) or own.rate
+    recipe = changed(own, {"epochs": epochs, "rate": rate, "prune_to": None, **changes})
     check_pruning(architecture, recipe, study.task)
     if recipe.teacher:
         check_size(Architecture.parse(recipe.teacher), study.task)
     return Candidate(architecture, recipe, 0, "refine", None, trial.number, before * inherits)
 
 
-def _was_pruned(study: Study, trial: Trial) -> bool:
-    while not (candidate := trial.candidate).unpruned:
-        if not candidate.inherited_epochs or candidate.parent is None:
-            return False
-        trial = study.trial(candidate.parent)
-    return True
+def _lineage(study: Study, trial: Trial) -> Iterator[Candidate]:
+    """The trial's candidate, and then each one whose weights it goes on from."""
+    yield (candidate := trial.candidate)
+    while candidate.inherited_epochs and candidate.parent is not None:
+        yield (candidate := study.trial(candidate.parent).candidate)
 
 
 def _latest(study: Study) -> dict[Candidate, Trial]:

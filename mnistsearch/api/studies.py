@@ -69,10 +69,10 @@ def findings(
 
 
 def _observed(study: Study) -> list[Observation]:
-    from mnistsearch.search.observations import observations
+    from mnistsearch.search.observations import MEMORY, observations
 
     counts = study.summary["counts"]
-    return observations(study.history(), study.task, counts["train"], counts["validation"])
+    return observations(study.latest(2 * MEMORY), study.task, counts["train"], counts["validation"])
 
 
 def enqueue(

@@ -18,6 +18,8 @@ from searchspace.recipe import COHORT_KEYS
 
 #: The most members of a sampled cohort: of probes, and of long runs, which more would slow.
 PROBES, LONG_RUNS = 64, 16
+#: With less time left, compiling for a cohort could take all of it.
+LEAST_SECONDS = 30
 #: Each companion of a probe draws this many of its widths and recipe choices again.
 REDRAWN = 3
 
@@ -36,6 +38,8 @@ def joins(leader: Candidate, other: Candidate) -> bool:
 def companions(leader: Proposal, context: Context, room: int) -> list[Proposal]:
     """For a probe, others of its layers. For a long run, the same network pruned to each size."""
     stage = leader.candidate.stage
+    if context.seconds_left is not None and context.seconds_left < LEAST_SECONDS:
+        return []
     if stage and stage.kind == "probe":
         found = _probes(leader, context, min(room, PROBES) - 1)
     elif stage and stage.kind == "long":

@@ -155,9 +155,11 @@ class Study:
 
     def troubles(self, count: int) -> list[Trial]:
         """The latest trials that were pruned or failed."""
-        ended = queue.c.study == self.uuid, queue.c.state.in_(["pruned", "failed"])
-        latest = select(queue.c.number).where(*ended).order_by(queue.c.number.desc()).limit(count)
-        return self._select(queue.c.number.in_(latest.correlate(None)))
+        return self._latest(count, queue.c.state.in_(["pruned", "failed"]))
+
+    def latest(self, count: int) -> list[Trial]:
+        """The latest sampled trials."""
+        return self._latest(count, queue.c.origin == "sampled")
 
     def waiting(self) -> list[Trial]:
         return self._select(queue.c.state == "waiting")
@@ -272,6 +274,11 @@ class Study:
         if row is None:
             raise StudyGone(f"study {self.name!r} was deleted.")
         return row
+
+    def _latest(self, count: int, where: ColumnElement[bool]) -> list[Trial]:
+        numbers = select(queue.c.number).where(queue.c.study == self.uuid, where)
+        latest = numbers.order_by(queue.c.number.desc()).limit(count)
+        return self._select(queue.c.number.in_(latest.correlate(None)))
 
     def _leaders(self) -> list[Trial]:
         return self._select(queue.c.on_front)

@@ -1,12 +1,14 @@
 """Inherited weights, pruned trials, cohorts and `--from`, with training replaced by a sleep."""
 
+from dataclasses import replace
+
 import optuna
 import pytest
 from service.rig import create, experiment, invoke, invoke_json, wait_for
 
 import mnistsearch
 from mnistsearch import InputError, Store
-from mnistsearch.store import lineage
+from mnistsearch.store import lineage, queue
 from mnistsearch.store.schema import checkpoints
 
 
@@ -109,3 +111,16 @@ def test_a_cohort_is_handed_back_whole_and_its_poison_is_found_out(rig, gpu):
     mnistsearch.work(until_idle=True, **gpu)
     last = {trial.candidate.seed: trial.state for trial in study.trials()}
     assert last == {0: "complete", 1: "complete", 2: "pruned", 3: "complete"}
+
+
+def test_refine_does_not_take_the_low_rate_of_a_last_continuation(rig):
+    study = search(budget=900, trials=1)
+    [long] = study.trials()
+    recipe, stage = (
+        replace(long.result.recipe, rate=1e-5),
+        replace(long.candidate.stage, kind="continued"),
+    )
+    last = replace(long.candidate, recipe=recipe, stage=stage, parent=0, inherited_epochs=9.0)
+    number = queue.record(study, last, replace(long.result, recipe=recipe), b"0.9")
+    mnistsearch.refine(trials=[number], seeds=1, test=False)
+    assert study.trials()[-1].candidate.recipe.rate == long.candidate.recipe.rate

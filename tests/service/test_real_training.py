@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import mnistsearch
+from mnistsearch.store.schema import checkpoints
 
 #: It has no `if __name__ == "__main__"`, as a notebook has none.
 SCRIPT = """
 import mnistsearch
 for name in "first", "second":
     mnistsearch.run_search(
-        name=name, budget=400, dataset="slice.npz", trials=2, max_epochs=3, workers=1, device="cpu"
+        name=name, budget=400, dataset="slice.npz", trials=4, max_epochs=3, workers=1, device="cpu"
     )
 """
 
@@ -35,17 +36,20 @@ def run(tmp_path, monkeypatch, postgres_url):
     return run
 
 
-def test_a_script_repeats_a_search_and_train_repeats_its_best_trial(run, tmp_path):
+def test_a_script_repeats_a_search_and_train_repeats_a_pruned_trial(run, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     run("script.py")
     first, second = ([t.result.curve for t in s.trials()] for s in mnistsearch.list_studies())
-    assert (len(first), first) == (2, second)
+    assert (len(first), first) == (4, second)
 
-    best = mnistsearch.front("second")[-1]
-    assert best["val_accuracy"] > 0.3
-    command = "-m", "mnistsearch", "train", "--trial", best["trial"], "--out", "new/best.keras"
+    study = mnistsearch.get_study("second")
+    last = study.trial(3)
+    assert last.candidate.unpruned and study.front()[-1].result.val_accuracy > 0.3
+    with study.database.writing() as connection:
+        connection.execute(checkpoints.delete())
+    command = "-m", "mnistsearch", "train", "--trial", 3, "--out", "new/best.keras"
     again = json.loads(run(*command, "--device", "cpu", "--format", "json").stdout)
-    assert (again["params"], again["val_accuracy"]) == (best["params"], best["val_accuracy"])
+    assert (again["params"], again["val_loss"]) == (last.params, last.result.val_loss)
     assert min(again["images_per_second"], again["compile_seconds"]) > 0
     assert [file.name for file in (tmp_path / "new").iterdir()] == ["best.keras"]
     assert "--force" in run(*command, status=2).stderr
