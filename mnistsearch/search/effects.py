@@ -68,8 +68,11 @@ def gain(name: str, value: Any, overfit: float) -> float:
     """What augmentation is expected to take from the score of a run that overfits so much."""
     if name not in AUGMENTATION or value not in AUGMENTATION[name]:
         return 0.0
-    counted = min(overfit, SYMMETRY_OVERFITTING) if name in SYMMETRIES else overfit
-    return AUGMENTATION[name][value][1] * counted
+    if name in SYMMETRIES:
+        overfit = min(overfit, SYMMETRY_OVERFITTING)
+    elif name != "augment":  # the warps come first, and leave little for other kinds to do
+        overfit *= min(overfit, 1)
+    return AUGMENTATION[name][value][1] * overfit
 
 
 def size_class(params: float) -> float:

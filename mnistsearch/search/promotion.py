@@ -68,11 +68,10 @@ class Promotions:
             self._timing(net, candidate.recipe) for net in (candidate.architecture, _frame(tip))
         )
         steps, seconds = pruning_steps(tip.params, stage.floor), math.inf
+        fewest = math.ceil(steps / 2)
         if candidate.unpruned:  # a tiny network loses whole channels, and so more than is asked
             last = math.log(candidate.unpruned.params(context.task) / tip.params)
-            steps = min(
-                steps, max(round(math.log(tip.params / stage.floor) / last), steps * 2 // 3)
-            )
+            steps = min(steps, max(round(math.log(tip.params / stage.floor) / last), fewest))
         if context.trials_left is not None:
             going = sum(self._has_steps(each[-1]) for each in self._lineages.values())
             waiting = len(self._unstarted())
@@ -81,7 +80,7 @@ class Promotions:
             spare = left - max(stage.until, LAST_END)
             steps = min(steps, int(spare / (own.overhead * (1 + STEP_OVERHEADS))))
             enough = own.image * STEP_IMAGES * math.sqrt(context.train_images / 50_000)
-            steps = min(steps, max(int(spare / enough), math.ceil(steps / 2)))
+            steps = min(steps, max(int(spare / enough), fewest))
             seconds = spare / max(steps, 1)
             if steps > 1:
                 seconds = min(seconds, (left - LAST_START) / (steps - 1))

@@ -17,7 +17,7 @@ from mnistsearch.training.optimizer import State, step_scalars
 STATISTICS_IMAGES = 5000
 #: A check of more multiply-adds than this repays compiling a loop with no gradients. A smaller one
 #: takes training steps at a rate of zero.
-LARGE_CHECK = 3e9
+LARGE_CHECK = 1e10
 #: The most that a step with no gradients costs, as a share of a training step.
 FORWARD_SHARE = 0.5
 

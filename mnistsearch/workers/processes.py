@@ -74,11 +74,12 @@ class TrainingProcess:
         self.wait_ready()
         return self._child.call(function, *arguments, **callbacks)
 
-    def renew_if_grown(self) -> None:
+    def renew_if_grown(self, *, needed: bool = False) -> None:
+        """It may grow by half as much again while what it has compiled is still `needed`."""
         with contextlib.suppress(psutil.Error):
             resident = psutil.Process(self._child.pid).memory_info().rss
             self._least_memory = min(self._least_memory or resident, resident)
-            if resident > self._least_memory + self._growth:
+            if resident > self._least_memory + self._growth * (1.5 if needed else 1):
                 self.kill()
 
     def kill(self) -> None:

@@ -188,7 +188,8 @@ class Worker:
                 with self._lock:
                     del self._jobs[job.token]
                 self._wake.set()
-            process.renew_if_grown()
+            process.renew_if_grown(needed=bool(candidate.stage and candidate.stage.floor))
+            compiled = compiled if process.alive else None
             # A process that must start again would keep the caller waiting, for nothing.
             if self._until_idle and not (process.alive or self._patiently(self._dispatcher.demand)):
                 self._stop()
