@@ -1,17 +1,18 @@
 """Size records: a search and a refinement for each study in `studies/records/`.
 
-    python benchmarks/records.py run [STUDY ...]
+    python benchmarks/records.py run [STUDY ...] [--dataset PATH]
     python benchmarks/records.py publish [STUDY ...]
     python benchmarks/records.py table
     python benchmarks/records.py plot
 
-`run` searches, unless the store has that study, and refines its best sampled point as
-`targets.csv` says. It does not read the test split. `publish` takes the seed that validation
+`run` searches, unless the store has that study, and refines its best sampled point if
+`targets.csv` says so. It does not read the test split. `publish` takes the seed that validation
 picks, reads the test split, and writes the model, the front and the scores to `studies/results/`.
 """
 
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import click
@@ -30,6 +31,13 @@ def refined(name: str, *, test: bool) -> dict:
     """Runs that the study has already are not repeated."""
     study, target = mnistsearch.get_study(name), TARGETS[name]
     best = pareto(trial for trial in study.trials() if trial.candidate.origin == "sampled")[-1]
+    if not target["seeds"]:
+        point = mnistsearch.front(study)[-1] | {"seeds": 1}
+        if test:
+            with tempfile.TemporaryDirectory() as out:
+                figures = mnistsearch.export_model(study, "keras", out, trial=point["trial"])
+            point["test_accuracy"] = figures["test_accuracy"]
+        return point | {"runs": [point]}
     seeds, recipe = int(target["seeds"]), {"epochs": int(target["epochs"])}
     return mnistsearch.refine(study, trials=[best.number], seeds=seeds, recipe=recipe, test=test)[0]
 
@@ -41,10 +49,11 @@ def main() -> None:
 
 @main.command()
 @studies
-def run(names: tuple[str, ...]) -> None:
+@click.option("--dataset", help="In place of the study file's.")
+def run(names: tuple[str, ...], dataset: str | None) -> None:
     for name in names or TARGETS:
         if name not in [study.name for study in mnistsearch.Store().studies()]:
-            mnistsearch.run_search(RECORDS / f"{name}.toml")
+            mnistsearch.run_search(RECORDS / f"{name}.toml", dataset=dataset)
         record = refined(name, test=False)
         scores = ", ".join(percent(run["val_accuracy"]) for run in record["runs"])
         click.echo(f"{name}: {record['params']} parameters, validation {scores}")
@@ -69,7 +78,7 @@ def publish(names: tuple[str, ...]) -> None:
             "study": name,
             "file": file,
             **{key: record[key] for key in ("params", "architecture", "seeds")},
-            **{key: percent(record[key]) for key in keys},
+            **{key: percent(record.get(key)) for key in keys},
             "core_minutes": round(sum(seconds) / 60),
         }
         merge(RESULTS / "records.csv", [row])
@@ -88,7 +97,7 @@ def table() -> None:
             target,
             row["val_accuracy"],
             f"**{row['test_accuracy']}**, {verdict}",
-            f"{row['test_mean']} ± {row['test_std']} ({row['seeds']})",
+            row["test_std"] and f"{row['test_mean']} ± {row['test_std']} ({row['seeds']})",
             row["core_minutes"],
         )
         click.echo(f"| {' | '.join(cells)} |")
@@ -107,12 +116,12 @@ def plot(out: Path) -> None:
     sizes, scores = columns([row for file in files for row in read(file)], "params", "val_accuracy")
     order = np.lexsort((-scores, sizes))
     front = order[scores[order] == np.maximum.accumulate(scores[order])]
-    label = "the front of our four searches (validation)"
+    label = "the front of our searches (validation)"
     axis.step(sizes[front], 100 * scores[front], ".-", where="post", color="0.7", label=label)
     ours = [row for row in read(RESULTS / "records.csv") if row["study"].startswith("mnist")]
     others = [row for row in read(RECORDS / "others.csv") if row["dataset"] == "mnist"]
     for rows, key, style, label, offset in (
-        (ours, "test_accuracy", "C0o", "our refined models (test)", (-2, 7)),
+        (ours, "test_accuracy", "C0o", "our record models (test)", (-2, 7)),
         (others, "claimed", "C3x", "records that others claim (test)", (8, -3)),
     ):
         points = columns(rows, "params", key)

@@ -7,7 +7,7 @@ import pytest
 
 from mnistsearch import datasets
 from mnistsearch.training import runtime
-from searchspace import MNIST, Architecture
+from searchspace import Architecture, Shape, Task
 
 RESULTS = Path(__file__).parents[2] / "studies" / "results"
 RECORDS = list(csv.DictReader((RESULTS / "records.csv").read_text().splitlines()))
@@ -24,7 +24,8 @@ def test_a_published_model_has_its_size_and_on_mnist_its_scores(row):
 
     model = keras.saving.load_model(RESULTS / row["file"])
     name, _, budget = row["study"].rpartition("-")
-    size = Architecture.parse(row["architecture"]).params(MNIST)
+    task = Task(Shape(*model.input_shape[1:]), model.output_shape[1])
+    size = Architecture.parse(row["architecture"]).params(task)
     assert model.count_params() == size == int(row["params"]) <= int(budget)
     if name == "mnist":
         data = datasets.load(name)
