@@ -17,6 +17,11 @@ def epochs_for(images: int, epochs_at_50_000: float) -> int:
     return max(1, round(epochs_at_50_000 * math.sqrt(50_000 / images)))
 
 
+def standard_epochs(epochs: float, images: int) -> float:
+    """The epochs of 50,000 images that are about as thorough: `epochs_for`, backwards."""
+    return epochs * math.sqrt(images / 50_000)
+
+
 def epochs_of(recipe: Recipe, images: int) -> float:
     """The passes that a resolved recipe makes over so many images."""
     steps = recipe.max_steps or recipe.steps

@@ -122,7 +122,7 @@ class Observation:
     choices: dict[str, Any]
     architecture: str
     params: int
-    #: How long it trained, in images and in passes over the training split.
+    #: How long it trained, in images and in `standard_epochs`.
     images: float
     epochs: float
     #: The validation loss as a share of that of guessing, and the validation images it got wrong.

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from mnistsearch.core.lengths import standard_epochs
 from mnistsearch.search import effects
 from mnistsearch.search.candidates import Proposal, open_choices, sized
 from mnistsearch.search.context import Context
@@ -32,6 +33,8 @@ BY_WORK = 0.03
 PROBE_LOSS = 1.5
 #: Probes that overfit this much can show what augmentation gains.
 OVERFITS = 0.3
+#: A head that keeps positions learns soonest, and in a long run loses about this much of its lead.
+HEAD_START = 0.2
 #: So many of the best architectures that were probed are fitted to a size, and compared there.
 FINALISTS = 4
 
@@ -74,11 +77,12 @@ def long_score(proposal: Proposal, context: Context, size: int) -> Estimate:
     known, terms = structure(proposal.choices, str(architecture), architecture.params(task), fault)
     # Short runs flatter what learns soon. The priors are those of long runs, and so count again.
     known += total(effect(*each, size) for each in _structural(proposal.choices).items()).known / 2
+    known += HEAD_START * (proposal.choices.get("head") in ("grid2", "flatten"))
     if context.plan.seconds is None:
         return Estimate(known + BY_WORK * math.log(work(architecture, Recipe(), task)), terms)
     seconds = timing(architecture, Recipe(shift=1), task, context.history).image
     images = LONG_RUN_SHARE * context.plan.seconds / seconds
-    epochs = max(images / math.sqrt(50_000 * context.train_images), 1)
+    epochs = max(standard_epochs(images / context.train_images, context.train_images), 1)
     return Estimate(known + SHORTFALL / epochs**FADING, terms)
 
 
@@ -135,6 +139,7 @@ def _recipe_options(
     context: Context, family: str, params: int, epochs: float, loss: float | None = None
 ) -> dict[str, dict[Any, Estimate]]:
     """What each value of each open choice adds to the score of a run of this size and length."""
+    epochs = standard_epochs(epochs, context.train_images)
     overfit = context.surrogate(family).overfitting(params, epochs)
     if loss:
         capacity = params / context.train_images / (PROBE_LOSS * loss)

@@ -49,8 +49,8 @@ SYMMETRY_DOUBT: dict[Any, Terms] = {
 #: A symmetry's gain is counted up to this much overfitting, so that it never outweighs real harm.
 SYMMETRY_OVERFITTING = 0.4
 #: The share of another recipe choice's effect on a probe that a long run still feels.
-LASTING = 0.5
-#: A run of this many epochs overfits half as much as an endless one.
+LASTING = 0.35
+#: A run of this many standard epochs overfits half as much as an endless one.
 HALFWAY_EPOCHS = 15
 
 

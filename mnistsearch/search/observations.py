@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from mnistsearch.core.lengths import epochs_of
+from mnistsearch.core.lengths import epochs_of, standard_epochs
 from mnistsearch.core.trials import Observation, Trial
 from searchspace import Task
 from searchspace.screening import penalty
@@ -44,7 +44,7 @@ def observations(
                 _text(architecture),
                 trial.params,
                 images=epochs * train_images,
-                epochs=epochs,
+                epochs=standard_epochs(epochs, train_images),
                 loss=loss / guessing,
                 errors=validation_images * (1 - (result.val_accuracy if result else 0)),
                 capacity=trial.params / train_images / loss,
