@@ -35,6 +35,9 @@ PROBE_LOSS = 1.5
 OVERFITS = 0.3
 #: A head that keeps positions learns soonest, and in a long run loses about this much of its lead.
 HEAD_START = 0.2
+#: A run that goes on from another has little time to recover, and is augmented as if it overfitted
+#: no more than this.
+RECOVERING = 0.5
 #: So many of the best architectures that were probed are fitted to a size, and compared there.
 FINALISTS = 4
 
@@ -143,7 +146,7 @@ def _recipe_options(
     overfit = context.surrogate(family).overfitting(params, epochs)
     if loss:
         capacity = params / context.train_images / (PROBE_LOSS * loss)
-        overfit = max(overfit, effects.overfitting(capacity, epochs))
+        overfit = min(max(overfit, effects.overfitting(capacity, epochs)), RECOVERING)
 
     def option(name: str, value: Any) -> Estimate:
         lasting = 1 if name in effects.SYMMETRIES else effects.LASTING

@@ -83,14 +83,18 @@ class Promotions:
             steps = min(steps, max(int(spare / enough), fewest))
             seconds = spare / max(steps, 1)
             if steps > 1:
-                seconds = min(seconds, (left - LAST_START) / (steps - 1))
+                seconds = min(seconds, (left - LAST_START - LAST_END) / (steps - 1))
             seconds = max(seconds - own.overhead, STEP_OVERHEADS * own.overhead)
-        target = int(tip.params * (stage.floor / tip.params) ** (1 / max(steps, 1)))
         # Masked channels take time too. Compiling without them pays back over the next few steps.
         wasted = min(seconds, 1e3) * (1 - own.image / framed.image) * min(steps, 3)
-        masked = _frame(tip) == compiled and context.seconds_left and wasted < own.compiling
+        masked = _frame(tip) == compiled and left is not None and wasted < own.compiling
         if not masked:
             seconds = max(seconds - own.compiling / min(max(steps, 1), 3), seconds / 2)
+        if left is not None:
+            room = left - own.overhead - (0 if masked else own.compiling)
+            if room - seconds < LAST_START:  # no further step could start, so this is the last
+                steps, seconds = 1, max(room - max(stage.until, LAST_END), seconds / 2)
+        target = int(tip.params * (stage.floor / tip.params) ** (1 / max(steps, 1)))
         epochs = seconds / (framed if masked else own).image / context.train_images
         epochs = min(epochs, UNTIMED_STEP * self._schedule.untimed_epochs())
         target = max(target, channels_of(candidate.architecture).narrowest.params(context.task))

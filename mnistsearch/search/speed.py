@@ -65,6 +65,6 @@ def timing(
     scoring = min(result.validate_seconds for _, result in nearest)
     return Timing(
         own / statistics.median(speed(*each) for each in nearest),
-        statistics.quantiles([0, *(result.compile_seconds for _, result in timed)], n=4)[-1],
+        max(result.compile_seconds for _, result in timed[-30:]),
         scoring + HANDLING,
     )

@@ -31,7 +31,9 @@ def context(task=MNIST, validation=10_000, **settings):
     )
 
 
-def finished(number, proposal, task=MNIST, flaws=lambda choices: 0, speed=12e9, noise=0.03):
+def finished(
+    number, proposal, task=MNIST, flaws=lambda choices: 0, speed=12e9, noise=0.03, compiling=2
+):
     """The trial, and the seconds that it took apart from compiling."""
     candidate, recipe = proposal.candidate, proposal.candidate.recipe
     final = candidate.trained_into(pruned(candidate.architecture, recipe.prune_to, task))
@@ -45,7 +47,7 @@ def finished(number, proposal, task=MNIST, flaws=lambda choices: 0, speed=12e9, 
         recipe,
         1 - loss / 2,
         loss * math.log(task.classes),
-        compile_seconds=2,
+        compile_seconds=compiling,
         images_per_second=rate,
         validate_seconds=0.2,
     )
@@ -82,5 +84,13 @@ def search(first, workers=1, **world):
             history.append(
                 replace(trial, state="running", candidate=queued, params=size, result=None)
             )
-            heapq.heappush(free, (now + took + 2 * (frame != compiled), worker, trial, frame))
+            heapq.heappush(
+                free,
+                (
+                    now + took + world.get("compiling", 2) * (frame != compiled),
+                    worker,
+                    trial,
+                    frame,
+                ),
+            )
     return history, now

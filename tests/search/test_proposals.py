@@ -121,6 +121,13 @@ def test_every_worker_is_busy_to_the_end_and_none_overruns(workers, minutes):
     assert pareto(history)[-1].candidate.stage.kind != "probe"
 
 
+@pytest.mark.parametrize("compiling", [7, 9, 12])
+def test_the_smallest_size_is_reached_on_a_slow_machine(compiling):
+    first = context(COLOUR, budget=10_000, min_params=2000)
+    history, ended = search(first, speed=3e9, compiling=compiling)
+    assert min(trial.params for trial in history) <= 2000 and ended < 304
+
+
 @pytest.mark.parametrize(("workers", "trials"), [(1, 1), (1, 2), (4, 20)])
 def test_a_limit_on_trials_leaves_room_for_the_long_run(workers, trials):
     history, _ = search(context(budget=1000, trials=trials), workers)
