@@ -21,7 +21,7 @@ TYPES: dict[str, Any] = {
     **dict.fromkeys(["shift", "bend"], between(float, 0, 32)),
     **dict.fromkeys(["brightness", "contrast", "colour", "cutout"], between(float, 0, 1)),
     "flip": Literal["none", "horizontal", "vertical", "both"],
-    "quarter_turns": bool,
+    **dict.fromkeys(["quarter_turns", "balanced"], bool),
     "batch": between(int, 2, 8192),
     "rate": between(float, 1e-7, 1000),
     "turn": between(float, 0, 180),
@@ -87,6 +87,8 @@ class Recipe:
     cutout: float = 0.0
     #: Early in the run, remove the least useful channels until this many parameters are left.
     prune_to: int | None = None
+    #: Every class counts the same in the loss, however many images it has.
+    balanced: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -1,11 +1,36 @@
-"""How sure a measured accuracy is."""
+"""Accuracy in all and by class, and how sure a measured accuracy is."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 #: With fewer validation images than this, accuracies are shown with their intervals.
 FEW_IMAGES = 2000
+
+
+def class_figures(labels: Iterable[int], answers: Iterable[int], classes: int) -> dict[str, Any]:
+    """Plain JSON. `confusion` has a row for each true class, and a column for each answer.
+
+    A class with no images has no recall, and does not count in the balanced accuracy. One that is
+    never the answer has no precision.
+    """
+    table = [[0] * classes for _ in range(classes)]
+    for label, answer in zip(labels, answers, strict=True):
+        table[label][answer] += 1
+    hits = [table[at][at] for at in range(classes)]
+    recall, precision = (
+        [hit / sum(line) if any(line) else None for hit, line in zip(hits, lines, strict=True)]
+        for lines in (table, zip(*table, strict=True))
+    )
+    return {
+        "images": (images := sum(map(sum, table))),
+        "accuracy": sum(hits) / images,
+        "balanced_accuracy": statistics.fmean(each for each in recall if each is not None),
+        "recall": recall,
+        "precision": precision,
+        "confusion": table,
+    }
 
 
 def accuracy_interval(accuracy: float, count: int) -> tuple[float, float]:

@@ -102,6 +102,14 @@ class Result:
     validate_seconds: float = 0.0
     #: Where a deadline cut the run short, about how long the whole of it would have taken.
     uncut_seconds: float | None = None
+    #: The mean of the classes' recalls. Trials of store formats 1 to 3 have none.
+    val_balanced_accuracy: float | None = None
+
+    @property
+    def score(self) -> float:
+        """What it is ranked by: the accuracy, plain or balanced, that it was trained for."""
+        balanced = self.val_balanced_accuracy if self.recipe.balanced else None
+        return self.val_accuracy if balanced is None else balanced
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,8 @@ class Dataset:
     test: Split
     #: What loading skipped, converted or assumed, a sentence each.
     notes: tuple[str, ...] = ()
+    #: How the files' values became bytes, as `Found` has it.
+    encoding: dict[str, Any] = field(default_factory=dict)
 
     @property
     def task(self) -> Task:
@@ -58,7 +60,9 @@ class Dataset:
     @cached_property
     def preparation(self) -> Preparation:
         """What `prepare_image` needs to make a file look like the training images."""
-        return preparation_for(self.train.images)
+        return preparation_for(self.train.images) | (
+            {"encoding": self.encoding} if self.encoding else {}
+        )
 
     def summary(self) -> dict[str, Any]:
         """What was found, as JSON can hold it."""
@@ -107,7 +111,9 @@ class Dataset:
                 Split, np.split(images, ends[:-1]), np.split(labels, ends[:-1])
             )
             names, notes = tuple(header["class_names"]), tuple(header["notes"])
-            dataset = cls(header["name"], names, train, validation, test, notes)
+            dataset = cls(
+                header["name"], names, train, validation, test, notes, header.get("encoding", {})
+            )
             if digest and dataset.digest != digest:
                 raise ValueError("it does not match its hash")
             return dataset
@@ -122,6 +128,7 @@ class Dataset:
             "class_names": self.class_names,
             "shape": self.train.images.shape[1:],
             "counts": [len(split) for split in self.splits.values()],
+            **({"encoding": self.encoding} if self.encoding else {}),
         }
 
     def _arrays(self) -> list[NDArray[Any]]:

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,9 @@ class Part(NamedTuple):
     #: (count, height, width, channels), already at the size to train at.
     images: NDArray[np.uint8]
     labels: list[str]
+    #: Each image's video, patient or writer, if the user has said how to tell. Equal text is one
+    #: group, across classes and splits; None is an image on its own.
+    groups: Sequence[str | None] | None = None
 
 
 @dataclass
@@ -33,6 +36,10 @@ class Found:
     notes: list[str] = field(default_factory=list)
     #: What to call labels that are only numbers in the files.
     names: Mapping[str, str] = field(default_factory=dict)
+    #: How the files' values became bytes, as plain JSON. Empty if they were bytes already.
+    encoding: dict[str, Any] = field(default_factory=dict)
+    #: A named set, whose splits are the same in every release.
+    standard: bool = False
 
 
 def split_of(name: str) -> str | None:

@@ -36,6 +36,7 @@ def load(
         name = str(source).lower().replace("_", "-")
         if source in NAMES or (name in NAMES and not path.exists()):
             found = read_named(name, conversion)
+            found.standard = True
             if path.exists():
                 found.notes.append(f"This is the standard {name}. For your own, give ./{name}.")
             return assemble(found, name, name)

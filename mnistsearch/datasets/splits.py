@@ -65,7 +65,7 @@ def assemble(found: Found, name: str, source: object) -> Dataset:
     if (lightest := rows["train"].images.max()) < 64:
         notes.append(f"The images are very dark: the lightest pixel is {lightest} of 255.")
     splits = {key: Split(row.images[row.indices], row.labels) for key, row in rows.items()}
-    return Dataset(name, names, **splits, notes=tuple(notes))
+    return Dataset(name, names, **splits, notes=tuple(notes), encoding=found.encoding)
 
 
 def _classes(found: Found, source: object) -> list[str]:

@@ -111,6 +111,11 @@ class Study:
     def __repr__(self) -> str:
         return f"<Study {self.name!r} in {self.store}>"
 
+    @property
+    def metric(self) -> str:
+        """What its front ranks by: "accuracy" or "balanced"."""
+        return "balanced" if self.settings.recipe.get("balanced") else "accuracy"
+
     def status(self) -> Status:
         with self.reading() as (connection, row):
             counts = count_trials(connection, self.uuid)
