@@ -4,8 +4,9 @@ The file is written directly, with LiteRT's schema classes: TensorFlow's convert
 its own scales, and so undo the work of quantising and fine-tuning.
 """
 
+from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
@@ -29,38 +30,72 @@ AXES = {"conv": (3, 0, 1, 2), "depthwise": (2, 0, 1, 3)}
 ALIGNMENT = 16
 
 
-class _Buffer(schema.BufferT):
-    """Data that starts on the boundary that the schema asks for."""
+class _Packed(NamedTuple):
+    """Stands in the schema's objects for a table that is already in the file."""
 
-    def Pack(self, builder: flatbuffers.Builder) -> int:
-        builder.Prep(ALIGNMENT, np.asarray(self.data).nbytes)
-        return super().Pack(builder)
+    offset: int
+
+    def Pack(self, _: flatbuffers.Builder) -> int:
+        return self.offset
+
+
+class _Builder(flatbuffers.Builder):
+    """Stores equal vectors and tables once: shapes, zero points and options recur in each layer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._offsets: dict[Any, int] = {}
+
+    def CreateNumpyVector(self, x: Array) -> int:
+        key = _key(x)
+        if key not in self._offsets:
+            if x.dtype == np.uint8:  # a buffer's data, whose boundary the schema sets
+                self.Prep(ALIGNMENT, x.size)
+            self._offsets[key] = super().CreateNumpyVector(x)
+        return self._offsets[key]
+
+    def shared(self, table: Any) -> Any:
+        key = type(table), *map(_key, vars(table).values())
+        if key not in self._offsets:
+            self._offsets[key] = table.Pack(self)
+        return _Packed(self._offsets[key])
+
+
+def _vector(values: Any, dtype: str = "<i4") -> Any:
+    """The schema's classes hand an array to `CreateNumpyVector`, and write a list themselves."""
+    return np.array(values, dtype)
+
+
+def _key(value: Any) -> Any:
+    return (value.dtype, value.tobytes()) if isinstance(value, np.ndarray) else value
 
 
 def write(network: Network, coding: Coding = PIXELS) -> bytes:
     """A file from one image, coded by `coding`, to a flat int8 output."""
+    builder = _Builder()
     tensors: list[Any] = []
-    buffers = [schema.BufferT()]
+    buffers: dict[bytes, int] = {}
     operators = []
 
-    def tensor(shape: Any, scales: Any, zero: int = 0, data: Array | None = None) -> int:
-        made = schema.TensorT(shape=list(shape), type=schema.TensorType.INT8)
+    def tensor(
+        shape: Any, scales: Any, zero: int = 0, data: Array | None = None, axis: int = 0
+    ) -> int:
+        made = schema.TensorT(shape=_vector(shape), type=schema.TensorType.INT8)
         if len(scales):
-            made.quantization = schema.QuantizationParametersT(
-                scale=np.asarray(scales, np.float32), zeroPoint=np.full(len(scales), zero, np.int64)
-            )
+            coded = schema.QuantizationParametersT(quantizedDimension=axis)
+            coded.scale = _vector(scales, "<f4")
+            coded.zeroPoint = _vector([zero] * len(scales), "<i8")
+            made.quantization = builder.shared(coded)
         if data is not None:
-            made.type, made.buffer = (
-                getattr(schema.TensorType, data.dtype.name.upper()),
-                len(buffers),
-            )
-            buffers.append(_Buffer(data=np.frombuffer(data.tobytes(), np.uint8)))
+            made.type = getattr(schema.TensorType, data.dtype.name.upper())
+            made.buffer = buffers.setdefault(data.tobytes(), len(buffers) + 1)
         tensors.append(made)
         return len(tensors) - 1
 
     last = network.ops[-1]
     ops = [*network.ops, Op("reshape", last.output, coding=last.coding)]
-    kinds = list(dict.fromkeys(op.kind for op in ops))
+    # The commonest kind comes first, since an index of zero is not stored.
+    kinds = [kind for kind, _ in Counter(op.kind for op in ops).most_common()]
     current = tensor((1, *network.input), [coding.scale], coding.zero)
     for op in ops:
         shape = (1, op.output.size) if op is ops[-1] else (1, *op.output)
@@ -68,27 +103,29 @@ def write(network: Network, coding: Coding = PIXELS) -> bytes:
         if op.weights:
             kernel, scales = op.weights.kernel.transpose(AXES[op.kind]), op.weights.scales
             assert scales is not None
-            inputs.append(tensor(kernel.shape, scales, data=kernel))
-            tensors[-1].quantization.quantizedDimension = AXES[op.kind].index(3)
+            inputs.append(tensor(kernel.shape, scales, data=kernel, axis=AXES[op.kind].index(3)))
             bias = op.weights.bias.astype("<i4")
             inputs.append(tensor(bias.shape, scales * coding.scale, data=bias))
         elif op.kind == "reshape":
-            inputs.append(tensor([len(shape)], [], data=np.array(shape, "<i4")))
+            inputs.append(tensor([len(shape)], [], data=_vector(shape)))
         coding = op.coding
         current = tensor(shape, [coding.scale], coding.zero)
-        operator = schema.OperatorT(kinds.index(op.kind), inputs, [current])
+        operator = schema.OperatorT(kinds.index(op.kind), _vector(inputs), _vector([current]))
         if name := OPERATORS[op.kind][2]:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, name)
-            operator.builtinOptions = _options(op, getattr(schema, f"{name}T")())
+            operator.builtinOptions = builder.shared(_options(op, getattr(schema, f"{name}T")()))
         operators.append(operator)
     tensors[0].name, tensors[current].name = "image", "logits"
     codes = [
         schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code, version=version)
         for code, version, _ in map(OPERATORS.__getitem__, kinds)
     ]
-    graph = schema.SubGraphT(tensors, [0], [current], operators, "main")
-    builder = flatbuffers.Builder()
-    builder.Finish(schema.ModelT(3, codes, [graph], "mnistsearch", buffers).Pack(builder), b"TFL3")
+    contents = [_vector(memoryview(data), "u1") for data in buffers]
+    for data in contents:  # side by side, they need the least padding
+        builder.CreateNumpyVector(data)
+    stored = [schema.BufferT(), *map(schema.BufferT, contents)]
+    graph = schema.SubGraphT(tensors, _vector([0]), _vector([current]), operators)
+    builder.Finish(schema.ModelT(3, codes, [graph], "mnistsearch", stored).Pack(builder), b"TFL3")
     return bytes(builder.Output())
 
 
@@ -138,7 +175,8 @@ def _options(op: Op, options: Any) -> Any:
     options.padding = schema.Padding.SAME if op.same else schema.Padding.VALID
     options.fusedActivationFunction = activations.RELU if op.relu else activations.NONE
     options.strideH, options.strideW = op.stride
-    options.filterHeight, options.filterWidth = op.window
+    if op.kind == "maxpool":
+        options.filterHeight, options.filterWidth = op.window
     options.dilationHFactor = options.dilationWFactor = op.dilation
     options.depthMultiplier = 1
     return options
