@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mnistsearch.cli import options, output, tables
+from mnistsearch.cli.dashboard import running_address
 from mnistsearch.core.errors import InputError
 from searchspace import COSTS
 
@@ -30,11 +31,12 @@ def create(storage: str | None, form: str, **settings: Any) -> None:
 
     study = create_study(storage=storage, **settings)
     tables.describe_data(study)
-    address = _dashboard(study)
+    running = running_address(study.store.location)
+    address = running or "http://127.0.0.1:8080"
     if form == "json":
         output.print_json(_record(study) | {"dashboard": address})
     else:
-        hint = "" if study.store.location.compose else " (once `mnistsearch dashboard` runs)"
+        hint = "" if running else " (once `mnistsearch dashboard` runs)"
         output.print_fields(
             {"study": study.name, "store": study.store, "dashboard": address + hint}
         )
@@ -236,14 +238,6 @@ def _record(study: Study) -> dict[str, Any]:
         "space": study.space and study.space.ranges,
         "dataset": study.summary,
     }
-
-
-def _dashboard(study: Study) -> str:
-    from mnistsearch.store.location import DASHBOARD_FILE
-
-    if study.store.location.compose and DASHBOARD_FILE.exists():
-        return DASHBOARD_FILE.read_text(encoding="utf-8").strip()
-    return "http://127.0.0.1:8080"
 
 
 def _warn_if_unfinished(study: Study) -> None:

@@ -1,6 +1,7 @@
 """One stored study: what it has found, and the switches that users have on it."""
 
 import contextlib
+import importlib
 import json
 import logging
 import threading
@@ -111,6 +112,10 @@ class Study:
     def __repr__(self) -> str:
         return f"<Study {self.name!r} in {self.store}>"
 
+    def _repr_html_(self) -> str:
+        """In a notebook, a study displays its front."""
+        return importlib.import_module("mnistsearch.views.overview").for_notebook(self)
+
     @property
     def metric(self) -> str:
         """What its front ranks by: "accuracy" or "balanced"."""
@@ -165,6 +170,10 @@ class Study:
     def latest(self, count: int) -> list[Trial]:
         """The latest sampled trials."""
         return self._latest(count, queue.c.origin == "sampled")
+
+    def completed(self, count: int) -> list[Trial]:
+        """The latest complete trials."""
+        return self._latest(count, queue.c.state == "complete")
 
     def waiting(self) -> list[Trial]:
         return self._select(queue.c.state == "waiting")
