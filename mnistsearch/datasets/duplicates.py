@@ -38,7 +38,9 @@ class Duplicates(NamedTuple):
     loose: Places
 
 
-def near_duplicates(images: NDArray[np.uint8], rows: Places, labels: NDArray[np.int32]) -> Duplicates:
+def near_duplicates(
+    images: NDArray[np.uint8], rows: Places, labels: NDArray[np.int32]
+) -> Duplicates:
     """Among `images[rows]`, which are all different and in a random order, within each class."""
     close, loose = np.arange(len(rows)), np.arange(len(rows))
     if min(images.shape[1:3]) < LEAST_SIDE:
@@ -99,7 +101,9 @@ def _still(vectors: Floats, reach: Floats, spread: float) -> Places:
     for block in np.array_split(places, 1 + len(places) // 8192):
         apart = distances(vectors[block], vectors[:256])
         limits = STILL * np.partition(apart, apart.shape[1] // 4, axis=1)[:, apart.shape[1] // 4]
-        frames, others = np.nonzero(apart < np.where(reach[block] < limits, 3 * limits, -1)[:, None])
+        frames, others = np.nonzero(
+            apart < np.where(reach[block] < limits, 3 * limits, -1)[:, None]
+        )
         pairs.append(np.stack([block[frames], others]))
     return np.concatenate(pairs, axis=1)
 

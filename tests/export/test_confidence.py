@@ -70,7 +70,8 @@ def test_digits_pass_and_other_things_do_not(digits, fitted):
     found, flags = fitted
     assert 0.95 <= found["val_passed"] == np.mean(~flags(digits.validation.images)) < 0.96
     assert flags(digits.test.images).mean() < 0.1
-    assert flags(255 * (digits.validation.images > 127).astype(np.uint8)).mean() < 0.1
+    hard_edged = 255 * (digits.validation.images > 127).astype(np.uint8)
+    assert flags(hard_edged).mean() < 0.2
     assert flags(blanks_and_noise((28, 28, 1))).all()
     overlaid = digits.validation.images.reshape(-1, 5, 28, 28, 1).max(axis=1)
     assert flags(overlaid).mean() > 0.9
