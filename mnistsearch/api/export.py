@@ -34,13 +34,13 @@ def export_model(
     storage: str | None = None,
     say: Say = lambda _: None,
 ) -> dict[str, Any]:
-    """Write one model as "keras", "tflite" or "c" in the folder `out`, and return its figures.
+    """Write one model in the folder `out`, and return its figures.
 
     It is the given trial's, else the most accurate within `max_params`, or with `min_accuracy`
     the smallest that still reaches that on validation in the form written.
     """
     study = get_study(study, storage=storage)
-    options = Options(form, prefix, prune, floats, fine_tune)
+    options = Options(form, prefix, prune, floats, fine_tune, study.metric)
     folder.check_free(Path(out), options.names, force)
     if trial is None:
         choices = _choices(study, options, max_params, min_accuracy, family, say)
@@ -58,12 +58,12 @@ def export_model(
 
         say(f"Exporting trial {choice.number}, with {choice.params:,} parameters")
         made = Form(model, choice.candidate.architecture, dataset, options, wanted=wanted, say=say)
-        if made.least_accuracy >= wanted:
+        if made.least_score >= wanted:
             files, figures = made.finish()
             figures = {"study": study.name, "trial": choice.number, **figures}
             return folder.write(Path(out), files, options.description, figures, force)
-        say(f"Trial {choice.number} reaches only {made.least_accuracy:.2%} in this form.")
-        best = max(best, made.least_accuracy)
+        say(f"Trial {choice.number} reaches only {made.least_score:.2%} in this form.")
+        best = max(best, made.least_score)
     raise MnistsearchError(
         f"no model keeps {wanted:.2%} in this form: the best reaches {best:.2%}. "
         "Lower --min-accuracy, or search for longer."
@@ -119,4 +119,4 @@ def _exportable(trials: list[Trial], options: Options) -> list[Trial]:
 
 
 def _accuracy(trial: Trial) -> float:
-    return trial.result.val_accuracy if trial.result else 0.0
+    return trial.result.score if trial.result else 0.0

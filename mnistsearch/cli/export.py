@@ -8,8 +8,11 @@ import click
 from mnistsearch.cli import options, output
 from mnistsearch.export.options import FILES
 
+#: The table of classes has at most this many lines.
+MOST_CLASSES = 50
 
-@click.command("export", short_help="Write a model of the front as Keras, TFLite or C.")
+
+@click.command("export", short_help="Write a model of the front as Keras, TFLite, ONNX or C.")
 @options.name
 @click.option("--trial", type=int, metavar="T", help="This trial's model.")
 @options.max_params
@@ -21,7 +24,7 @@ from mnistsearch.export.options import FILES
     type=click.Choice(list(FILES), case_sensitive=False),
     default="keras",
     show_default=True,
-    help="Stock Keras, int8 TFLite, or plain C.",
+    help="Stock Keras, int8 TFLite, ONNX, or plain C.",
 )
 @click.option(
     "--out", type=click.Path(path_type=Path), required=True, metavar="DIR", help="Where to write."
@@ -58,8 +61,12 @@ def command(
         return
 
     def accuracy(split: str) -> str:
-        written, before = (output.percent(figures[f"{x}{split}_accuracy"]) for x in ("", "float_"))
-        return f"{written} (float: {before})" if figures["dtype"] == "int8" else written
+        def both(name: str) -> str:
+            plain, balanced = (figures[f"{name}{x}_accuracy"] for x in ("", "_balanced"))
+            return f"{plain:.2%}, balanced {balanced:.2%}"
+
+        before = f" (float: {both(f'float_{split}')})" if figures["dtype"] == "int8" else ""
+        return both(split) + before
 
     def size(key: str) -> str | None:
         return f"{figures[key]:,} bytes" if figures.get(key) else None
@@ -85,4 +92,18 @@ def command(
             "RAM with stack": size("ram_bytes"),
             "written": ", ".join(str(out / file) for file in files),
         }
+    )
+    _print_classes(figures)
+
+
+def _print_classes(figures: dict[str, Any]) -> None:
+    keys = [f"{split}_{kind}" for split in ("val", "test") for kind in ("recall", "precision")]
+    rows = list(zip(figures["class_names"], *(figures[key] for key in keys), strict=True))
+    if len(rows) > MOST_CLASSES:
+        output.say(f"These are the {MOST_CLASSES} classes of least recall. The JSON file has all.")
+        rows = sorted(rows, key=lambda row: 2 if row[1] is None else row[1])[:MOST_CLASSES]
+    click.echo()
+    output.print_table(
+        ["class", "validation recall", "precision", "test recall", "precision"],
+        [[name, *map(output.percent, shares)] for name, *shares in rows],
     )

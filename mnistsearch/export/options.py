@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 
 from mnistsearch.core.errors import InputError
+from mnistsearch.export import onnx_form
 from searchspace import Architecture, way_out
 from searchspace.layers import Hidden
 
 FILES = {
     "keras": (".keras",),
     "tflite": (".tflite", "_data.h"),
+    "onnx": (".onnx",),
     "c": (".c", ".h", "_test.h"),
 }
 
@@ -25,6 +27,8 @@ class Options:
     floats: bool = False
     #: Recover by fine-tuning what quantising costs.
     fine_tune: bool = True
+    #: The accuracy that is to be kept: "accuracy" or "balanced".
+    metric: str = "accuracy"
 
     def __post_init__(self) -> None:
         if self.form not in FILES:
@@ -38,10 +42,25 @@ class Options:
             raise InputError(f"cannot prune {self.prune:g}. Give a fraction below 1, such as 0.5.")
         if self.floats and self.form != "tflite":
             raise InputError("--float applies to TFLite alone. Drop it, or give --as tflite.")
+        if self.form == "onnx":
+            onnx_form.check_installed()
+
+    @property
+    def balanced(self) -> bool:
+        return self.metric == "balanced"
+
+    @property
+    def accuracy(self) -> str:
+        """The metric, as a sentence names it."""
+        return "balanced accuracy" if self.balanced else "accuracy"
+
+    @property
+    def in_c(self) -> bool:
+        return self.form in ("c", "arduino")
 
     @property
     def quantises(self) -> bool:
-        return self.form != "keras" and not self.floats
+        return self.in_c or (self.form == "tflite" and not self.floats)
 
     @property
     def description(self) -> str:
@@ -54,7 +73,7 @@ class Options:
 
     def obstacle(self, architecture: Architecture) -> str | None:
         """Why the architecture cannot take this form, and the way out."""
-        runtime = "the C form" if self.form == "c" else "int8 TFLite for microcontrollers"
+        runtime = "the C form" if self.in_c else "int8 TFLite for microcontrollers"
         activates = any(
             isinstance(each, Hidden) and not each.linear for each in architecture.layers
         )
@@ -63,4 +82,4 @@ class Options:
             lacks = "GELU"
         if not (lacks and self.quantises):
             return None
-        return f"{runtime} has no {lacks}. Export it --as keras, or --as tflite --float."
+        return f"{runtime} has no {lacks}. Export it --as keras, --as onnx, or --as tflite --float."

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -162,7 +163,8 @@ def test_fine_tuning_steps_in_where_quantising_costs_too_much(
     few = replace(digits, test=None)
     made = forms.Form(trained.model, best_shape, few, Options("tflite"))
     assert made.figures["fine_tuned"]
-    assert made.figures["untuned_val_accuracy"] < made.float_accuracy - 0.01 <= made.accuracy + 1e-9
+    goal = made.floats["accuracy"] - 0.01
+    assert made.figures["untuned_val_accuracy"] < goal <= made.validation["accuracy"] + 1e-9
 
 
 def test_pruning_zeroes_weights_and_keeps_the_size(export, tmp_path, monkeypatch):
@@ -208,6 +210,21 @@ def test_a_recurrent_network_is_written_in_floats_on_request(export, tmp_path):
     assert figures["ops"] == flatbuffer.operators((tmp_path / "model.tflite").read_bytes())
 
 
+def test_onnx_is_scored_in_onnx_runtime(export, exported, digits, tmp_path):
+    figures = export(tmp_path, "--as", "onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (logits,) = session.run(["logits"], {"image": digits.test.images / np.float32(255)})
+    assert figures["test_accuracy"] == accuracy(logits, digits.test) == exported[1]["test_accuracy"]
+    sevens, answered = digits.test.labels == 7, logits.argmax(axis=1) == 7
+    assert figures["test_recall"][7] == answered[sevens].mean()
+    assert figures["test_precision"][7] == sevens[answered].mean()
+
+
+def test_onnx_without_its_extra_names_it(export, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert "mnistsearch[onnx]" in export(tmp_path, "--as", "onnx", status=2)
+
+
 def test_a_converter_that_aborts_leaves_an_error_and_no_file(export, tmp_path, monkeypatch):
     def aborting(command, **keywords):
         return popen([sys.executable, "-c", "import os; os.abort()"], **keywords)
@@ -224,7 +241,7 @@ def test_a_converter_that_aborts_leaves_an_error_and_no_file(export, tmp_path, m
     [
         (
             f"--trial {GELU} --as tflite",
-            "has no GELU. Export it --as keras, or --as tflite --float",
+            "has no GELU. Export it --as keras, --as onnx, or --as tflite --float",
         ),
         ("--family rnn --as c", "has no recurrent layers"),
         ("--family vit", "has no complete vit trial"),
