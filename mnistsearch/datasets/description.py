@@ -11,8 +11,9 @@ def describe(summary: Mapping[str, Any]) -> list[str]:
     """Lines of plain text for a `Dataset.summary()`."""
     height, width, channels = summary["shape"]
     counts, names = summary["counts"], summary["class_names"]
+    kind = {1: "grey", 3: "colour"}.get(channels, f"{channels}-channel")
     lines = [
-        f"{summary['name']}: {sum(counts.values()):,} {'grey' if channels == 1 else 'colour'} "
+        f"{summary['name']}: {sum(counts.values()):,} {kind} "
         f"images of {height}x{width} in {len(names):,} classes ({some(names, 10)}).",
         f"Splits: {counts['train']:,} train, {counts['validation']:,} validation, "
         f"{counts['test']:,} test.",

@@ -1,94 +1,102 @@
-"""One image file to pixels. Loading a folder and predicting both go through `read_image`."""
+"""One image to bytes. Loading a folder and predicting both go through `read_pixels`."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from os import PathLike
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
-from mnistsearch.core.errors import InputError
-from mnistsearch.datasets.limits import check_image, too_large
+from mnistsearch.datasets.decoding import Decoded, Picture, Size, decode, header_of, name_of
+from mnistsearch.datasets.scales import Encoding, to_bytes, wrong_channels
 
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif"),
-    *(".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm"),
-)
-#: Ink that is all lighter than this would vanish on white.
-PALE = 192
+__all__ = ["Picture", "Size", "fitted", "image_size", "name_of", "read_pixels"]
 
-
-class Size(NamedTuple):
-    height: int
-    width: int
-
-    def __str__(self) -> str:
-        return f"{self.height}x{self.width}"
+#: The grey levels that transparent images may be laid on, the likeliest first.
+BACKGROUNDS = {255: "white", 0: "black", 128: "grey", 64: "dark grey", 192: "light grey"}
+#: Ink that is all closer than this to the background vanishes on it.
+FAINT = 63
 
 
-def image_size(path: str | PathLike[str]) -> Size:
-    """The size as it is shown, from the header alone."""
-    with _opened(path) as image:
-        turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-        return Size(*image.size) if turned else Size(image.height, image.width)
+def image_size(picture: Picture) -> Size:
+    """The size as it is shown, from a file's header alone."""
+    return header_of(picture).size
 
 
-def read_image(path: str | PathLike[str], size: Size, grey: bool) -> NDArray[np.uint8]:
-    """(height, width, channels), with one channel if `grey` or if the file has no more."""
-    with _opened(path) as image:
-        image.draft(None, (4 * max(size), 4 * max(size)))  # a large JPEG decodes at a fraction
-        ImageOps.exif_transpose(image, in_place=True)
-        return fitted(image, size, grey)
+def read_image(path: Picture, size: Size, grey: bool) -> NDArray[np.uint8]:
+    return read_pixels(path, size, 1 if grey else None)
 
 
-def fitted(image: Image.Image, size: Size, grey: bool) -> NDArray[np.uint8]:
-    image = _opaque(image).resize((size.width, size.height), Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(image.convert("L") if grey else image))
+def read_pixels(
+    picture: Picture,
+    size: Size | None = None,
+    channels: int | None = None,
+    encoding: Encoding | None = None,
+    *,
+    least: int | None = None,
+) -> NDArray[np.uint8]:
+    """(height, width, channels), at its own size and with its own channels unless others are given.
+
+    A large JPEG decodes at a fraction of its size, with no side under `least`.
+    """
+    name = name_of(picture)
+    pixels = laid_on(decode(picture, channels, 4 * max(size) if size else least), encoding, name)
+    return fitted(pixels, size or Size(*pixels.shape[:2]), channels, name)
+
+
+def laid_on(image: Decoded, encoding: Encoding | None, source: object) -> NDArray[np.uint8]:
+    """Opaque bytes, on the encoding's scale and background, or else on ones that suit the image."""
+    encoding = encoding or {}
+    pixels = to_bytes(image.values, encoding, source)
+    if image.alpha is None:
+        return pixels
+    if "background" not in encoding:
+        encoding = settle_background([image], encoding, [])
+    paper = Image.new("RGBA", image.alpha.shape[::-1], (*[encoding["background"]] * 3, 255))
+    drawing = Image.fromarray(np.dstack([pixels, image.alpha])).convert("RGBA")
+    return np.asarray(Image.alpha_composite(paper, drawing).convert("RGB"))
+
+
+def fitted(
+    pixels: NDArray[np.uint8], size: Size, channels: int | None = None, name: object = "the image"
+) -> NDArray[np.uint8]:
+    """Bytes of (height, width, channels) at another size, in grey or in colour if that is asked."""
+    own = pixels.shape[2]
+    channels = channels or own
+    if channels not in (own, 1) and (own, channels) != (1, 3):
+        raise wrong_channels(name, own, channels)
+    if pixels.shape[:2] != size:
+        planes = [pixels] if own == 3 else pixels.transpose(2, 0, 1)
+        images = (
+            Image.fromarray(one).resize(size[::-1], Image.Resampling.BILINEAR) for one in planes
+        )
+        pixels = np.dstack(list(map(np.asarray, images)))
+    if channels == own:
+        return pixels
+    return _grey(pixels)[..., None] if channels == 1 else pixels.repeat(3, axis=2)
 
 
 def is_grey(pixels: NDArray[np.uint8]) -> bool:
     return pixels.shape[2] == 1 or bool((pixels[..., 1:] == pixels[..., :1]).all())
 
 
-def _opaque(image: Image.Image) -> Image.Image:
-    """Any mode as L or RGB."""
-    if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits where it should scale
-        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.mode == "F":
-        levels = np.asarray(image)
-        levels = levels * 255 if levels.max() <= 1 else levels
-        return Image.fromarray(np.rint(levels.clip(0, 255)).astype(np.uint8))
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        ink = np.asarray(image.convert("L"))[np.asarray(image.getchannel("A")) > 0]
-        paper = Image.new("RGBA", image.size, "black" if ink.min(initial=255) > PALE else "white")
-        return Image.alpha_composite(paper, image).convert("RGB")
-    if image.mode in ("L", "RGB"):
-        return image
-    return image.convert("L" if image.mode == "1" else "RGB")
+def settle_background(
+    images: Iterable[Decoded], scale: Encoding, notes: list[str]
+) -> dict[str, int]:
+    """The background on which the fewest of these images vanish, if any is transparent."""
+    inks = []
+    for values, alpha in images:
+        if alpha is not None:
+            ink = _grey(to_bytes(values, scale, "a transparent image"))[alpha > 0]
+            inks.append((ink.min(), ink.max()) if len(ink) else (0, 255))
+    if not inks:
+        return {}
+    levels = np.array(inks, int)
+    level = min(BACKGROUNDS, key=lambda paper: (abs(levels - paper).max(axis=1) < FAINT).sum())
+    notes.append(f"Laid transparent images on {BACKGROUNDS[level]}.")
+    return {"background": level}
 
 
-@contextmanager
-def _opened(path: str | PathLike[str]) -> Iterator[Image.Image]:
-    try:
-        # Pillow warns of large images, which have their own limit here, and of odd metadata.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
-            check_image(image.height, image.width, path)
-            yield image
-    except Image.DecompressionBombError:
-        raise too_large(path) from None
-    except Image.UnidentifiedImageError:
-        raise InputError(
-            f"{path} is corrupt, or not a PNG, JPEG, BMP, GIF, TIFF, WebP or PPM image. "
-            "Replace or remove it."
-        ) from None
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # Pillow's parsers raise nearly every kind on a damaged file
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-        raise InputError(f"{path} is corrupt ({error}). Replace or remove it.") from error
+def _grey(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if pixels.shape[2] == 3:
+        return np.asarray(Image.fromarray(pixels).convert("L"))
+    return np.rint(pixels.mean(axis=2)).astype(np.uint8)

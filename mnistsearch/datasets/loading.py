@@ -1,111 +1,150 @@
-"""From a name or a path to a data set."""
+"""From a name, a path or arrays to a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.dataset import Dataset
-from mnistsearch.datasets.found import Found, as_text, by_split, is_hidden, skipped, some
-from mnistsearch.datasets.readers import rows
-from mnistsearch.datasets.readers.folders import has_images, read_folders, subfolders
-from mnistsearch.datasets.readers.idx import is_idx, read_idx, set_of
-from mnistsearch.datasets.readers.named import NAMES, read_named
-from mnistsearch.datasets.readers.npz import read_npz
-from mnistsearch.datasets.readers.tables import read_tables
+from mnistsearch.datasets.found import Found, Part, as_text
+from mnistsearch.datasets.images import Picture, Size
+from mnistsearch.datasets.readers import values
+from mnistsearch.datasets.readers.arrays import convert
+from mnistsearch.datasets.readers.groups import check_groups, no_such_group
+from mnistsearch.datasets.readers.labels import respellings
+from mnistsearch.datasets.readers.named import NAMES, named_set, read_named
+from mnistsearch.datasets.readers.split_names import SPLITS, training_split
+from mnistsearch.datasets.scales import Encoding, clipped_notes
 from mnistsearch.datasets.sizes import Conversion, parse_size
+from mnistsearch.datasets.sources import read_path
 from mnistsearch.datasets.splits import assemble
 from searchspace import way_out
 
-FORMS = "Give a folder of class folders, a folder of IDX files, an .npz file or a .csv file."
+type Source = str | PathLike[str] | Dataset | Sequence[Any] | Mapping[str, Any]
+
+
+class Labelled(NamedTuple):
+    """Every labelled image of a source. Each list has an item for each image."""
+
+    images: NDArray[np.uint8]
+    labels: list[str]
+    #: Its file, or its place in one.
+    names: list[str]
+    #: "train" where the source has no splits.
+    splits: list[str]
+    notes: list[str]
 
 
 def load(
-    source: str | PathLike[str] = "mnist",
+    source: Source = "mnist",
     *,
     image_size: int | str | Sequence[int] | None = None,
     grey: bool = False,
+    group: str | None = None,
 ) -> Dataset:
-    """Read, check and split a data set, given by name or by path.
+    """Read, check and split a data set.
 
-    `image_size` is a side, or a height and a width; `grey` keeps one channel.
+    `source` is a name, a path, `(images, labels)`, such a pair for each split, a mapping with keys
+    like `x_train`, or a `Dataset`. `image_size` is a side, or a height and a width; `grey` keeps
+    one channel; `group` is a column, an array or a pattern in paths that tells which images must
+    stay in one split.
     """
-    conversion = Conversion(None if image_size is None else parse_size(image_size), grey)
+    size = None if image_size is None else parse_size(image_size)
+    if isinstance(source, Dataset):
+        height, width, channels = source.task.shape
+        if size not in (None, (height, width)) or (grey and channels > 1) or group:
+            raise InputError(
+                f"{source.name} is loaded and split already. Give image_size, grey and group "
+                "to the load_dataset call that made it."
+            )
+        return source
+    found, name, called = _read(source, Conversion(size, 1 if grey else None, group or None))
+    found.parts["train"] = found.parts.pop(training_split(found.parts, called))
+    if group:
+        groups = [own for part in found.parts.values() for own in part.groups or ()]
+        if not groups:
+            raise no_such_group(group, ())
+        check_groups(group, groups, found.notes)
+    found.notes += clipped_notes(
+        {key: part.images for key, part in found.parts.items()}, found.encoding
+    )
+    return assemble(found, name, called)
+
+
+def read_labelled(
+    source: Source,
+    shape: Sequence[int],
+    encoding: Encoding | None,
+    *,
+    classes: Sequence[str] = (),
+    prepare: Callable[[Picture], NDArray[np.uint8]] | None = None,
+) -> Labelled:
+    """A source's images as a model takes them, with none set aside or left out as a copy.
+
+    Labels that are among the model's `classes` are spelt as those are. `prepare` reads each image
+    file in place of `read_pixels`.
+    """
+    height, width, channels = shape
+    conversion = Conversion(Size(height, width), channels, None, encoding or {}, classes, prepare)
+    if isinstance(source, Dataset):
+        parts = {
+            key: Part(split.images, [source.class_names[label] for label in split.labels.tolist()])
+            for key, split in source.splits.items()
+        }
+        found = convert(Found(parts), conversion, source.name)
+    else:
+        found, *_ = _read(source, conversion)
+    parts = {split: found.parts[split] for split in SPLITS if split in found.parts}
+    labels = [found.names.get(label, label) for part in parts.values() for label in part.labels]
+    spelt = respellings(labels, classes)
+    names = [
+        as_text(str(part.origins[row]))
+        if part.origins
+        else f"{split + ' ' if len(parts) > 1 else ''}image {row + 1}"
+        for split, part in parts.items()
+        for row in range(len(part.labels))
+    ]
+    return Labelled(
+        np.concatenate([part.images for part in parts.values()]),
+        [spelt.get(label, label) for label in labels],
+        names,
+        [split for split, part in parts.items() for _ in part.labels],
+        found.notes,
+    )
+
+
+def _read(source: object, conversion: Conversion) -> tuple[Found, str, object]:
+    """What a source holds, the data set's name, and what messages call it."""
     try:
-        path = Path(source).expanduser() if Path(source).parts[:1] == ("~",) else Path(source)
-        name = str(source).lower().replace("_", "-")
-        if source in NAMES or (name in NAMES and not path.exists()):
-            found = read_named(name, conversion)
-            found.standard = True
-            if path.exists():
-                found.notes.append(f"This is the standard {name}. For your own, give ./{name}.")
-            return assemble(found, name, name)
-        if not str(source) or not path.exists():
-            advice = way_out(name, NAMES) if path.name == source else "Check the path."
-            raise InputError(f"there is no data set, file or folder {str(source)!r}. {advice}")
-        found = _read_folder(path, conversion) if path.is_dir() else _read_file(path, conversion)
-        found.notes = [as_text(note) for note in dict.fromkeys(found.notes)]
-        return assemble(found, as_text(path.resolve().name), path)
+        if isinstance(source, str | PathLike):
+            found, name, called = _read_given(source, conversion)
+        else:
+            found, name, called = values.read_values(source, conversion), "arrays", values.SOURCE
     except OSError as error:
         raise InputError(
             f"cannot use {error.filename or source}: {error.strerror or error}. "
             "Check the path and its permissions."
         ) from error
+    found.notes = [as_text(note) for note in dict.fromkeys(found.notes)]
+    return found, name, called
 
 
-def _read_file(path: Path, conversion: Conversion) -> Found:
-    name = path.name.lower()
-    if name.endswith(".npz"):
-        return read_npz(path, conversion)
-    if name.endswith((*rows.SUFFIXES, ".txt")):
-        return read_tables({"train": path}, conversion, path)
-    if is_idx(path):
-        return read_idx(path.parent, conversion, only=set_of(path))
-    if name.endswith((".zip", ".tar", ".tar.gz", ".tgz")):
-        raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
-    raise InputError(f"{path} is not a kind of file that holds a data set. {FORMS}")
-
-
-def _read_folder(folder: Path, conversion: Conversion) -> Found:
-    entries = sorted(folder.iterdir())
-    if any(map(is_idx, entries)):
-        return read_idx(folder, conversion)
-    inner = subfolders(folder)
-    pictured = any(has_images(child, nested=True) for child in inner)
-    files = [
-        path
-        for path in entries
-        if path.name.lower().endswith((*rows.SUFFIXES, ".npz")) and not is_hidden(path.name)
-    ]
-    if files and not pictured:
-        return _read_files(folder, files, entries, conversion)
-    # Unpacking an archive leaves a folder around the data's own.
-    wrapper = len(inner) == 1 and not inner[0].is_symlink()
-    if wrapper and not has_images(inner[0], nested=False) and any(inner[0].iterdir()):
-        found = _read_folder(inner[0], conversion)
-        others = [path.name for path in entries if path != inner[0]]
-        found.notes[:0] = [f"Looked inside the only folder, {inner[0].name}.", *skipped(others)]
-        return found
-    if inner:
-        return read_folders(folder, conversion)
-    if has_images(folder, nested=False):
-        raise InputError(f"{folder} has images but no classes. Put each class in its own folder.")
-    raise InputError(f"{folder} holds no data set. {FORMS}")
-
-
-def _read_files(
-    folder: Path, files: list[Path], entries: list[Path], conversion: Conversion
-) -> Found:
-    """A folder's one npz or CSV file, or its CSV file for each split."""
-    used = by_split(path for path in files if path.suffix.lower() != ".npz")
-    if len(files) == 1:
-        found, used = _read_file(files[0], conversion), {"train": files[0]}
-    elif "train" in used:
-        found = read_tables(used, conversion, folder)
-    else:
-        raise InputError(
-            f"{folder} holds {some(path.name for path in files)}. Give one of them, "
-            "or name CSV files for their splits: train.csv, val.csv and test.csv."
-        )
-    found.notes += skipped([path.name for path in entries if path not in used.values()])
-    return found
+def _read_given(source: str | PathLike[str], conversion: Conversion) -> tuple[Found, str, object]:
+    path = Path(source).expanduser() if Path(source).parts[:1] == ("~",) else Path(source)
+    name = named_set(str(source))
+    if name and (source == name or not path.exists()):
+        if conversion.group:
+            raise InputError(f"{name} has its own splits, and no groups. Leave --group out.")
+        found = read_named(name, conversion)
+        found.standard = True
+        if path.exists():
+            found.notes.append(f"This is the standard {name}. For your own, give ./{name}.")
+        return found, name, name
+    if not str(source) or not path.exists():
+        advice = way_out(path.name.lower(), NAMES) if path.name == source else "Check the path."
+        raise InputError(f"there is no data set, file or folder {str(source)!r}. {advice}")
+    return read_path(path, conversion), as_text(path.resolve().name), path

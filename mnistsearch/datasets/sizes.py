@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.found import counted
-from mnistsearch.datasets.images import Size
+from mnistsearch.datasets.images import Picture, Size
 from mnistsearch.datasets.limits import MAX_SIDE
+from mnistsearch.datasets.scales import Encoding
 
 #: Images with a longer side than the first are shrunk to the second, unless a size is asked for.
 LARGEST_KEPT, PHOTO_SIDE = 128, 64
@@ -21,7 +23,19 @@ class Conversion:
     """What the user asked for."""
 
     size: Size | None = None
-    grey: bool = False
+    #: 1 for grey; None keeps the images' own.
+    channels: int | None = None
+    #: A column, or a pattern in paths, that tells which images belong together.
+    group: str | None = None
+    #: Where images are read to score a model: its encoding and its classes, and what to read image
+    #: files with. For training, the encoding is None, and is settled from the images.
+    encoding: Encoding | None = None
+    classes: Sequence[str] = ()
+    prepare: Callable[[Picture], NDArray[np.uint8]] | None = None
+
+    @property
+    def training(self) -> bool:
+        return self.encoding is None
 
     def size_for(self, sizes: Counter[Size], notes: list[str]) -> Size:
         """The size to train images of these sizes at."""

@@ -75,9 +75,6 @@ def changed(array, value):
         (lambda x, y: {"x": x[:, 0], "y": y}, "no square image"),
         (lambda x, y: {"x": x, "y": y, "classes": ["a", "b"]}, "no name for label 2"),
         (lambda x, y: {"x": changed(x, np.nan), "y": y}, "NaN or infinite, in train image 5"),
-        (lambda x, y: {"x": changed(x, 2555), "y": y}, r"2555 \(in image 5\)"),
-        (lambda x, y: {"x": changed(x / 255, 200), "y": y}, "black and white are unknown"),
-        (lambda x, y: {"x": (x - 33.3) / 78.6, "y": y}, "black and white are unknown"),
         (lambda x, y: {"x": x, "y": y, "x_test": x / 255, "y_test": y}, "same scale"),
     ],
 )

@@ -1,5 +1,4 @@
 import os
-import re
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ from PIL import ExifTags, Image
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import limits, load
-from mnistsearch.datasets.readers import folders
+from mnistsearch.datasets.readers import pictures
 
 
 def test_every_mode_of_one_grey_picture_reads_alike(files, noise, holds):
@@ -121,11 +120,12 @@ def test_odd_folder_names_become_text(files, noise):
 
 
 @pytest.mark.parametrize("kept", [0, 20, 60])
-def test_a_corrupt_image_is_named(files, noise, kept):
+def test_a_corrupt_image_is_named_and_left_out(files, noise, holds, kept):
     path = files.folder(*noise) / "1" / "4.png"
     path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(InputError, match=re.escape(f"{path} is corrupt")):
-        load(path.parents[1])
+    dataset = load(path.parents[1])
+    assert holds(dataset, *(np.delete(each, 4, axis=0) for each in noise))
+    assert dataset.notes[0].startswith("Skipped 1 unreadable file: 1/4.png (")
 
 
 def test_folders_that_are_not_classes_are_refused(files, noise):
@@ -146,7 +146,7 @@ def test_folders_that_are_not_classes_are_refused(files, noise):
 
 def test_limits_are_checked_before_decoding(files, noise, monkeypatch):
     root = files.folder(*noise)
-    monkeypatch.setattr(folders, "read_image", lambda *_: pytest.fail("decoded an image"))
+    monkeypatch.setattr(pictures, "read_pixels", lambda *_: pytest.fail("decoded an image"))
     monkeypatch.setattr(limits, "MAX_BYTES", 36 * 64 - 1)
     with pytest.raises(InputError, match="Lower --image-size"):
         load(root)

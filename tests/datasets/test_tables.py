@@ -160,6 +160,6 @@ def test_unusable_tables_are_refused(files, noise, digits):
     ]:
         with pytest.raises(InputError, match=message):
             load(files.csv(rows))
-    (files.root / "wide.csv").write_text("label,pixel0\n", "utf-16")
+    (files.root / "wide.csv").write_bytes(b"label,pixel0\n\x81\0\0")
     with pytest.raises(InputError, match="Save it as CSV UTF-8"):
         load(files.root / "wide.csv")

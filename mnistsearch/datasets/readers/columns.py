@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,14 @@ from numpy.typing import NDArray
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.images import Size
 from mnistsearch.datasets.readers.arrays import row_shape
+from mnistsearch.datasets.readers.groups import group_column
+from mnistsearch.datasets.readers.labels import heading_key, label_column
 from mnistsearch.datasets.readers.rows import Table, number
 
-#: Headings of the label's column, the surest first.
-LABELS = ["label", "labels", "class", "target", "category", "digit", "character", "letter", "y"]
 #: Headings of columns that only say which row this is.
 INDEX = re.compile(r"|(image|row)?[ _]?(id|index)|unnamed: \d+|file[ _]?(name)?|path")
+#: Headings of the column that says which split a row is in.
+SPLIT = ("split", "usage", "set", "subset", "partition", "dataset")
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,21 @@ class Columns:
     ignored: list[int]
     #: The images' size, where the headings or the user tell it.
     size: Size | None
+    #: Those of the ignored columns that hold each image's split, its group and its file's name.
+    about: dict[str, int]
 
 
-def columns_of(table: Table, size: Size | None) -> Columns:
+def columns_of(table: Table, size: Size | None, group: str | None) -> Columns:
     header = [heading.casefold() for heading in table.header or ["1"] * table.width]
-    label = _named_label(header, table.path)
-    ignored = [column for column, heading in enumerate(header) if INDEX.fullmatch(heading)]
+    label = [] if (named := label_column(header, table.path)) is None else [named]
+    kinds = {
+        "split": next((at for at, text in enumerate(header) if heading_key(text) in SPLIT), None),
+        "group": group_column(table.header or [], group),
+        "path": next((at for at, text in enumerate(header) if re.match("file|path", text)), None),
+    }
+    about = {kind: column for kind, column in kinds.items() if column is not None}
+    indices = (column for column, heading in enumerate(header) if INDEX.fullmatch(heading))
+    ignored = sorted({*indices, *about.values()})
     pixels = [column for column in range(table.width) if column not in (*label, *ignored)]
     if len(pixels) < 3:
         raise InputError(f"{table.path} has no headings over its pixels. Name every column.")
@@ -49,22 +59,13 @@ def columns_of(table: Table, size: Size | None) -> Columns:
         stems = {re.sub(r"\d+", "", header[column], count=1) for column in pixels}
         if all(places) or len(stems) == 1:  # sorting by name leaves pixel10 before pixel2
             pixels.sort(key=lambda column: list(map(int, re.findall(r"\d{1,9}", header[column]))))
-        return Columns(label, pixels, ignored, size)
+        return Columns(label, pixels, ignored, size, about)
     if row_shape(len(pixels), size) and not row_shape(len(pixels) - 1, size):
-        return Columns([], pixels, ignored, size)
-    return Columns([pixels[0], pixels[-1]], pixels[1:-1], ignored, size)
+        return Columns([], pixels, ignored, size, about)
+    return Columns([pixels[0], pixels[-1]], pixels[1:-1], ignored, size, about)
 
 
-def _named_label(header: list[str], path: Path) -> list[int]:
-    for word in LABELS:
-        if header.count(word) > 1:
-            raise InputError(f"{path} has more than one column named {word}. Keep one.")
-        if word in header:
-            return [header.index(word)]
-    return []
-
-
-def label_is_first(first: list[str], last: list[str], middle: NDArray[Any], path: Path) -> bool:
+def label_is_first(first: list[str], last: list[str], middle: NDArray[Any], path: object) -> bool:
     """With no heading to tell, the label is the end that is least like the pixel beside it."""
     ends = [np.array(list(map(number, end))) for end in (first, last)]
     words = [np.isnan(end).mean() > 0.5 for end in ends]

@@ -1,154 +1,270 @@
-"""A folder of class folders, with or without train/, val/ and test/ above them."""
+"""A tree of image files, labelled by their folders, by tables beside them, or by their names."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Collection, Sequence
 
 from mnistsearch.core.errors import InputError
-from mnistsearch.datasets.found import (
-    Found,
-    Part,
-    as_text,
-    by_split,
-    counted,
-    is_hidden,
-    skipped,
-    some,
-    split_of,
-)
-from mnistsearch.datasets.images import SUFFIXES, image_size, is_grey, read_image
-from mnistsearch.datasets.limits import check_count, check_pixels
+from mnistsearch.datasets.files import File, Folder
+from mnistsearch.datasets.found import Found, are_few, as_text, counted, skipped, some
+from mnistsearch.datasets.limits import check_count
+from mnistsearch.datasets.readers import groups, label_tables
+from mnistsearch.datasets.readers.copies import drop_copies
+from mnistsearch.datasets.readers.file_names import labels_from_names
+from mnistsearch.datasets.readers.label_tables import LabelTable, read_label_table
+from mnistsearch.datasets.readers.labels import respellings, spellings
+from mnistsearch.datasets.readers.layout import Place, places_in
+from mnistsearch.datasets.readers.lookup import Lookup
+from mnistsearch.datasets.readers.pictures import Entry, read_pictures
+from mnistsearch.datasets.readers.split_names import split_of
 from mnistsearch.datasets.sizes import Conversion
 
 
-def subfolders(folder: Path) -> list[Path]:
-    with os.scandir(folder) as entries:
-        return sorted(Path(entry) for entry in entries if _is_folder(entry))
+class NoLabels(InputError):
+    """A tree has images, and nothing that labels them."""
 
 
-def has_images(folder: Path, *, nested: bool) -> bool:
-    if nested:
-        return any(_walk(folder, [], set()))
-    with os.scandir(folder) as entries:
-        return any(map(_is_image, entries))
-
-
-def read_folders(root: Path, conversion: Conversion) -> Found:
-    found = Found()
-    strays: list[str] = []
-    paths: list[str] = []
-    labels: dict[str, list[str]] = {}
-    known: set[str] = set()
-    for split, folder in _split_folders(root, strays, found.notes).items():
-        for class_folder in _classes(folder, strays, found.notes):
-            name = as_text(class_folder.name)
-            if split != "train" and name not in known:
-                name = _respelled(name, known)
-            before = len(paths)
-            for path in _walk(class_folder, strays, set()):
-                paths.append(path)
-                check_count(len(paths), root)
-            if len(paths) > before:
-                labels.setdefault(split, []).extend([name] * (len(paths) - before))
-                known.add(name)
-            elif name not in known:
-                raise InputError(
-                    f"the class folder {class_folder} holds no images. "
-                    "Add PNG, JPEG or BMP files, or remove it."
-                )
-    found.notes += skipped(strays)
-    images = _read(paths, root, conversion, found.notes)
-    for split, names in labels.items():
-        found.parts[split], images = Part(images[: len(names)], names), images[len(names) :]
-    return found
-
-
-def _split_folders(root: Path, strays: list[str], notes: list[str]) -> dict[str, Path]:
-    """The folders that hold class folders, the training split's first."""
-    folders = subfolders(root)
-    # A class may be called "train" too. It holds images, where a split holds class folders.
-    splits = by_split(
-        folder
-        for folder in folders
-        if (inner := subfolders(folder))
-        and (len(inner) > 1 or not has_images(folder, nested=False))
+def read_folders(top: Folder, conversion: Conversion, table: File | None = None) -> Found:
+    """Where the user has named a `table`, it alone gives the labels."""
+    notes: list[str] = []
+    check_count(len(top.all_images()), top)
+    drop_copies(top, notes)
+    tables, doubts = _tables(top, table, conversion.group, notes)
+    places = [Place(top, top.all_images(), None)] if table else list(places_in(top, notes))
+    labelling = _Labelling(tables, conversion, notes, by_names=not table)
+    if table:
+        folders = {file: place.split for place in places_in(top, []) for file in place.files}
+    else:
+        folders = {file: place.split for place in places for file in place.files}
+    for split in sorted({place.split or "train" for place in places}, key="train".__ne__):
+        labelling.add([place for place in places if (place.split or "train") == split], split)
+    labels = labelling.labels or _as_one_class(top, conversion)
+    _check_labels(top, places, labels, doubts, conversion)
+    notes += _left_out(places, labels) if not table else []
+    splits = _listed_splits(tables, folders, notes)
+    grouped = _groups(list(labels), tables, conversion.group, notes)
+    read = {each.file for each in tables}
+    strays = [file.name for file in top.all_others() if file not in read]
+    notes += skipped(strays + [name for folder in top.walk() for name in folder.hidden]) * (
+        not table
     )
-    if "train" not in splits:
-        if splits or len(by_split(folders)) == len(folders) > 1:
-            raise InputError(
-                f"{root} has folders named as splits, but no train/ with class folders in it. "
-                "Lay images out as train/CLASS/IMAGE, or as CLASS/IMAGE."
-            )
-        return {"train": root}
-    for folder in _classes(root, strays, notes):
-        if folder in splits.values():
+    entries = [
+        Entry(file, label, splits.get(file) or folders[file] or "train", group)
+        for (file, label), group in zip(labels.items(), grouped, strict=True)
+    ]
+    del labelling, labels, folders, splits, tables, places
+    return read_pictures(entries, conversion, table or top, notes)
+
+
+def _tables(
+    top: Folder, given: File | None, group: str | None, notes: list[str]
+) -> tuple[list[LabelTable], list[InputError]]:
+    """The tables that name images, and what is wrong with those that seem meant to."""
+    files = [file for file in top.all_others() if file.ends(*label_tables.SUFFIXES)]
+    if not files and not given:
+        return [], []
+    lookup, tables, doubts = Lookup(top.all_images()), [], []
+    for file in [given] if given else files:
+        of_one_image = len(files) > lookup.count / 2 and file.stem.casefold() in lookup.files
+        if not given and (of_one_image or label_tables.OF_ANSWERS.search(file.name)):
             continue
-        if len(splits) == 1 and not split_of(folder.name) and has_images(folder, nested=True):
-            raise InputError(
-                f"cannot tell whether {splits['train']} is a class like {folder.name}, or the "
-                "training split. Give that folder itself, or move its images up out of its folders."
+        own: list[str] = []
+        try:
+            table = read_label_table(file, lookup, group, own)
+        except InputError as error:  # a file that is no table matters only if labels are wanting
+            doubts += [error] * bool(given or label_tables.OF_LABELS.search(file.name))
+            continue
+        if table:
+            tables.append(table)
+            doubts += filter(None, [table.doubt])
+            notes += own
+    return tables, doubts
+
+
+class _Labelling:
+    """Each split's labels, the training split's first, since the others follow its classes."""
+
+    def __init__(
+        self, tables: list[LabelTable], conversion: Conversion, notes: list[str], by_names: bool
+    ) -> None:
+        self.tables, self.conversion, self.notes = tables, conversion, notes
+        self.by_names = by_names
+        self.labels: dict[File, str] = {}
+        self.known = set(conversion.classes)
+        #: The class folder that each of a table's labels stands for.
+        self.folder_of: dict[str, str] = {}
+
+    def add(self, places: Sequence[Place], split: str) -> None:
+        by_folder = {file: place.label for place in places for file in place.files if place.label}
+        spelt = respellings(by_folder.values(), self.known)
+        classes = len(set(by_folder.values())) > 1 or bool(spelt)
+        files = [file for place in places for file in place.files]
+        labels = self._from_tables(set(files), by_folder if classes else {})
+        if not labels and not classes and self.by_names:
+            files = [file for place in places if not place.skip for file in place.files]
+            known = self.known if split != "train" or not self.conversion.training else ()
+            labels = labels_from_names(files, known, self.notes) if files else {}
+        # Keras's loader has people put unlabelled test images in a folder of any name.
+        if not labels and (classes or split != "test" or not self.conversion.training):
+            labels = by_folder
+        spelt = respellings(labels.values(), self.known)
+        self.labels |= {file: spelt.get(label, label) for file, label in labels.items()}
+        self.known.update(label for label in set(labels.values()) if label not in spelt)
+
+    def _from_tables(self, files: set[File], by_folder: dict[File, str]) -> dict[File, str]:
+        tables = [table for table in self.tables if not files.isdisjoint(table.images)]
+        if by_folder and self._repeat_folders(tables, by_folder):
+            return {}
+        sure = [table for table in tables if table.sure]
+        tables = sure if sure or by_folder else [t for t in tables if set(t.labels) != {""}]
+        rows = [
+            (file, label)
+            for table in tables
+            for file, label in zip(table.images, table.labels, strict=True)
+            if file in files and label != ""
+        ]
+        if not rows or 2 * len(rows) < len(by_folder):
+            return {}
+        spelt = spellings((label for _, label in rows if label), self.notes)
+        labels: dict[File, str] = {}
+        several = {
+            file
+            for file, label in rows
+            if not label or labels.setdefault(file, spelt[label]) != spelt[label]
+        }
+        self._report(tables, several, len({file for file, _ in rows}), bool(by_folder))
+        return {
+            file: self.folder_of.get(label, label)
+            for file, label in labels.items()
+            if file not in several
+        }
+
+    def _repeat_folders(self, tables: list[LabelTable], by_folder: dict[File, str]) -> bool:
+        """Whether some column says just what the class folders say, in its own words."""
+        pairs: dict[str, set[tuple[str, str]]] = {}
+        for table in tables:
+            columns: dict[str, Sequence[str | None]] = {**table.columns, "": table.labels}
+            for heading, cells in columns.items():
+                pairs.setdefault(heading, set()).update(
+                    (cell, by_folder[file])
+                    for file, cell in zip(table.images, cells, strict=True)
+                    if cell and file in by_folder
+                )
+        for own in pairs.values():
+            if len(own) == len(dict(own)) == len({folder for _, folder in own}) > 1:
+                spelt = spellings(dict(own), [])
+                self.folder_of |= {spelt[cell]: folder for cell, folder in own}
+                return True
+        return False
+
+    def _report(
+        self, tables: list[LabelTable], several: set[File], total: int, overruled: bool
+    ) -> None:
+        names = some(table.file.relative for table in tables)
+        self.notes.append(f"Took labels from {names}{', not from the folders' * overruled}.")
+        if absent := [path for table in tables for path in table.absent]:
+            self.notes.append(
+                f"Skipped {counted(len(absent), 'row')} naming no one image: {some(absent)}."
             )
-        notes.append(f"Skipped the folder {folder.name}: it is not a split of class folders.")
-    return {"train": splits.pop("train"), **splits}
+        if not several:
+            return
+        images = f"{counted(len(several), 'image')} with more than one label"
+        examples = some(sorted(file.relative for file in several))
+        if not are_few(len(several), total):
+            raise InputError(
+                f"{names} in {tables[0].file.folder} gives {images}: {examples}. A classifier "
+                "needs one for each image: keep one table of classes, not one of tags or boxes."
+            )
+        self.notes.append(f"Skipped {images}: {examples}.")
 
 
-def _classes(folder: Path, strays: list[str], notes: list[str]) -> list[Path]:
-    with os.scandir(folder) as entries:
-        others = [entry for entry in entries if not _is_folder(entry)]
-    strays += [entry.name for entry in others if not _is_image(entry)]
-    if loose := sorted(entry.name for entry in others if _is_image(entry)):
-        notes.append(f"Skipped {counted(len(loose), 'image')} in no class folder: {some(loose)}.")
-    return subfolders(folder)
+def _as_one_class(top: Folder, conversion: Conversion) -> dict[File, str]:
+    """A folder that is named for one of a model's classes."""
+    name = respellings([as_text(top.name)], conversion.classes).get(as_text(top.name))
+    return dict.fromkeys(top.all_images(), name) if name else {}
 
 
-def _respelled(name: str, known: set[str]) -> str:
-    """The known class that differs only in letter case, if there is one."""
-    alike = {other for other in known if other.casefold() == name.casefold()}
-    return alike.pop() if len(alike) == 1 and len(name) > 1 else name
-
-
-def _walk(folder: Path, strays: list[str], seen: set[Path]) -> Iterator[str]:
-    """Every image at any depth. A linked folder is followed once."""
-    if (real := folder.resolve()) in seen:
+def _check_labels(
+    top: Folder,
+    places: list[Place],
+    labels: dict[File, str],
+    doubts: list[InputError],
+    conversion: Conversion,
+) -> None:
+    unlabelled = [place for place in places if not any(map(labels.__contains__, place.files))]
+    classes = set(labels.values())
+    if len(classes) < (2 if conversion.training else 1) and doubts:
+        raise doubts[0]
+    for place in unlabelled:
+        if place.doubt:
+            raise place.doubt
+    if len(classes) > 1 or (classes and not conversion.training):
         return
-    seen.add(real)
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if _is_folder(entry):
-                yield from _walk(Path(entry), strays, seen)
-            elif _is_image(entry):
-                yield entry.path
-            else:
-                strays.append(entry.name)
+    if classes and (splits := [place.folder for place in unlabelled if place.split]):
+        raise InputError(
+            f"cannot tell whether {splits[0]} is a class like {classes.pop()}, or a split with no "
+            "labels. If it is a class, give it another name; else put each class in its own folder."
+        )
+    hints = [
+        hint
+        for suffixes, hint in {
+            (".xlsx", ".xls", ".ods"): " Save a spreadsheet of labels as CSV.",
+            (".xml", ".coco.json", ".yaml"): " Labels for detecting objects are not read.",
+        }.items()
+        if any(file.ends(*suffixes) for file in top.all_others())
+    ]
+    held = f"a single class, {classes.pop()!r}" if classes else "images but no classes"
+    raise NoLabels(
+        f"{top} holds {held}. Lay images out as CLASS/IMAGE or train/CLASS/IMAGE, or add a "
+        f"labels.csv with a column of file names and one called label.{''.join(hints)}"
+    )
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    return entry.is_dir() and not is_hidden(entry.name)
+def _left_out(places: list[Place], labels: Collection[File]) -> list[str]:
+    notes, loose = [], []
+    labelled_splits = {p.split for p in places if any(map(labels.__contains__, p.files))}
+    for place in places:
+        left = [file.name for file in place.files if file not in labels]
+        whole_split = place.split and place.split not in labelled_splits
+        if len(left) == len(place.files) and (place.skip or whole_split):
+            reason = place.skip or "it is not a split of class folders"
+            notes.append(f"Skipped the folder {'/'.join(place.folder.parts)}: {reason}.")
+        else:
+            loose += left
+    if loose:
+        notes.append(f"Skipped {counted(len(loose), 'image')} with no label: {some(loose)}.")
+    return notes
 
 
-def _is_image(entry: os.DirEntry[str]) -> bool:
-    """A broken link counts, so that it is reported and not passed over."""
-    named = entry.name.lower().endswith(SUFFIXES) and not is_hidden(entry.name)
-    return named and (entry.is_file() or entry.is_symlink())
+def _listed_splits(
+    tables: list[LabelTable], folders: dict[File, str | None], notes: list[str]
+) -> dict[File, str]:
+    """The splits that a column gives, or else a table's name, where no folder holds them out."""
+    by_column: dict[File, str] = {}
+    by_name: dict[File, str] = {}
+    listed: Counter[File] = Counter()
+    for table in tables:
+        rows = zip(table.images, table.splits, strict=True)
+        by_column |= {file: split for file, split in rows if split}
+        if split := split_of(table.file.name):
+            listed.update(set(table.images))
+            held_out = [file for file in table.images if folders[file] in (None, "train")]
+            by_name |= dict.fromkeys(held_out if split != "train" else [], split)
+    if 2 * sum(count > 1 for count in listed.values()) > len(listed):
+        notes.append("Passed over the lists of splits, since most images are in more than one.")
+        by_name = {}
+    return by_name | by_column
 
 
-def _read(
-    paths: list[str], root: Path, conversion: Conversion, notes: list[str]
-) -> NDArray[np.uint8]:
-    size = conversion.size_for(Counter(map(image_size, paths)), notes)
-    check_pixels(len(paths), (*size, 1), root)
-    images = np.empty((len(paths), *size, 1), np.uint8)
-    for index, path in enumerate(paths):
-        pixels = read_image(path, size, conversion.grey)
-        # A file's mode does not tell: scans and drawings are often grey, and saved as RGB.
-        if images.shape[3] == 1 and not is_grey(pixels):
-            check_pixels(len(paths), (*size, 3), root)
-            grey, images = images, np.empty((len(paths), *size, 3), np.uint8)
-            images[:index] = grey[:index]
-            del grey
-        images[index] = pixels[..., : images.shape[3]]
-    return images
+def _groups(
+    files: list[File], tables: list[LabelTable], group: str | None, notes: list[str]
+) -> list[str | None]:
+    if group is None:
+        return [None] * len(files)
+    cells: dict[File, str] = {}
+    for table in tables:
+        if (column := groups.group_column(list(table.columns), group)) is not None:
+            cells |= zip(table.images, list(table.columns.values())[column], strict=True)
+    if cells:
+        return groups.from_cells(map(cells.get, files))
+    headings = [heading for table in tables for heading in table.columns]
+    return groups.from_paths(group, [as_text(file.relative) for file in files], headings, notes)

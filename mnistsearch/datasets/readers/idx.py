@@ -6,7 +6,6 @@ import re
 import struct
 import zlib
 from collections import defaultdict
-from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import Any
 
@@ -14,9 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnistsearch.core.errors import InputError
-from mnistsearch.datasets.found import SPLIT_WORDS, Found, Part, skipped, some
+from mnistsearch.datasets.files import File, Folder
+from mnistsearch.datasets.found import Found, Part, skipped, some
 from mnistsearch.datasets.limits import check_count, check_stored
-from mnistsearch.datasets.readers.arrays import channels_last, check_header, convert, label_names
+from mnistsearch.datasets.readers.arrays import channels_last, check_header, convert
+from mnistsearch.datasets.readers.labels import label_names
+from mnistsearch.datasets.readers.split_names import SPLIT_WORDS
 from mnistsearch.datasets.sizes import Conversion
 
 NAME = re.compile(
@@ -35,21 +37,23 @@ EMNIST = {
 }
 
 
-def is_idx(path: Path) -> bool:
-    return bool(NAME.fullmatch(path.name.lower())) and path.is_file()
+def set_of(file: File) -> str | None:
+    """What an IDX file's name starts with, such as "emnist-letters"; None for other files."""
+    match = NAME.fullmatch(file.name.lower())
+    return match["set"] if match else None
 
 
-def read_idx(folder: Path, conversion: Conversion, only: str | None = None) -> Found:
+def read_idx(folder: Folder, conversion: Conversion, only: str | None = None) -> Found:
     """The folder's one set, or the set whose files' names start with `only`."""
-    sets: dict[str, dict[tuple[str, str], Path]] = defaultdict(dict)
-    strays = []
-    for path in sorted(folder.iterdir()):
-        if (match := NAME.fullmatch(path.name.lower())) and path.is_file():
+    sets: dict[str, dict[tuple[str, str], File]] = defaultdict(dict)
+    strays = [*folder.hidden, *folder.folders]
+    for file in sorted(folder.others + folder.images, key=str):
+        if match := NAME.fullmatch(file.name.lower()):
             # A file unpacked beside its .gz sorts first, and is the one that is read.
             key = SPLIT_WORDS[match["split"] or "train"], match["kind"]
-            sets[match["set"]].setdefault(key, path)
-        elif not path.name.endswith("-mapping.txt"):
-            strays.append(path.name)
+            sets[match["set"]].setdefault(key, file)
+        elif not file.ends("-mapping.txt"):
+            strays.append(file.name)
     if only is None and len(sets) > 1:
         raise InputError(
             f"{folder} holds several data sets: {some(map(repr, sets), 6)}. "
@@ -57,49 +61,37 @@ def read_idx(folder: Path, conversion: Conversion, only: str | None = None) -> F
         )
     name = next(iter(sets)) if only is None else only
     files, found = sets[name], Found(notes=skipped(strays) if only is None else [])
-    splits = sorted({"train", *(split for split, _ in files)})
+    splits = sorted({split for split, _ in files})
     for split in splits:
         for kind in ("images", "labels"):
             if (split, kind) not in files:
                 raise InputError(
                     f"{folder} has no IDX file of {split} {kind}. Add it, named like "
-                    f"{some(path.name for path in files.values())}."
+                    f"{some(file.name for file in files.values())}."
                 )
-    images, labels, stored = {}, {}, 0
+    stored = 0
     for split in splits:
-        path, label_path = files[split, "images"], files[split, "labels"]
-        images[split] = channels_last(
-            _read(path, stored, conversion), conversion.size, path, found.notes
-        )
-        stored += images[split].nbytes
-        labels[split] = label_names(_read(label_path, stored), len(images[split]), label_path)
+        file, labels = files[split, "images"], files[split, "labels"]
+        images = channels_last(_read(file, stored, conversion), conversion.size, file, found.notes)
+        stored += images.nbytes
+        found.parts[split] = Part(images, label_names(_read(labels, stored), len(images), labels))
     if name.startswith("emnist"):
-        images = upright_emnist(images, name, found)
-    for split, array in convert(images, conversion, folder, found.notes).items():
-        found.parts[split] = Part(array, labels[split])
-    return found
+        turn_emnist(found, name)
+    return convert(found, conversion, folder)
 
 
-def upright_emnist(
-    images: dict[str, NDArray[Any]], name: str, found: Found
-) -> dict[str, NDArray[Any]]:
-    """EMNIST's images the right way round. Its class names go into `found`."""
+def turn_emnist(found: Found, name: str) -> None:
+    """Turn EMNIST's images the right way round, and name its classes."""
     found.names = {str(label): word for label, word in EMNIST.get(name, {}).items()}
     found.notes.append("Turned the images upright, since EMNIST stores them transposed.")
-    return {split: array.swapaxes(1, 2) for split, array in images.items()}
+    for split, part in found.parts.items():
+        found.parts[split] = part._replace(images=part.images.swapaxes(1, 2))
 
 
-def set_of(path: Path) -> str:
-    """What an IDX file's name starts with: "emnist-letters", or "" for MNIST's own names."""
-    return NAME.sub(r"\g<set>", path.name.lower())
-
-
-def _read(path: Path, stored: int, conversion: Conversion | None = None) -> NDArray[Any]:
+def _read(path: File, stored: int, conversion: Conversion | None = None) -> NDArray[Any]:
     """Labels, or images to be converted, if they fit beside the bytes already `stored`."""
     try:
-        with path.open("rb") as raw:
-            # Browsers unpack a download and keep its name, so the name does not tell.
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        with path.unzipped() as file:
             zero, code, rank = struct.unpack(">HBB", file.read(4))
             if zero or code not in TYPES or not 1 <= rank <= 4:
                 raise ValueError("it does not start as an IDX file does")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 import tempfile
 import zipfile
@@ -10,7 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.datasets.files import file_at, list_folder
 from mnistsearch.datasets.found import Found
+from mnistsearch.datasets.readers.archives import Archives
+from mnistsearch.datasets.readers.cifar import read_cifar
 from mnistsearch.datasets.readers.idx import read_idx
 from mnistsearch.datasets.sizes import Conversion
 
@@ -79,17 +83,34 @@ REMOTES = {
     "emnist-letters": EMNIST,
     "emnist-digits": EMNIST,
     "emnist-balanced": EMNIST,
+    # The binary version, with its published sum: the one that torchvision takes is pickled.
+    "cifar-10": Remote(
+        "cifar-10",
+        "https://www.cs.toronto.edu/~kriz/",
+        {"cifar-10-binary.tar.gz": "md5:c32a1d4ab5d03f1284b67883e8d87530"},
+    ),
 }
 NAMES = ("mnist", *REMOTES)
 
 
+def named_set(text: str) -> str | None:
+    """The name that is meant, whatever its letter case and hyphens: cifar10 is cifar-10."""
+    typed = re.sub("[-_]", "", text.lower())
+    return next((name for name in NAMES if name.replace("-", "") == typed), None)
+
+
 def read_named(name: str, conversion: Conversion) -> Found:
     if name == "mnist":
-        return read_idx(BUNDLED, conversion, only="")
+        return read_idx(list_folder(BUNDLED), conversion, only="")
     remote = REMOTES[name]
     if "gzip.zip" in remote.files:
-        return read_idx(_unpacked(name, remote), conversion, only=name)
-    found = read_idx(_fetched(name, remote), conversion, only="")
+        return read_idx(list_folder(_unpacked(name, remote)), conversion, only=name)
+    if name == "cifar-10":
+        archive = file_at(_fetched(name, remote) / next(iter(remote.files)))
+        with Archives() as archives:
+            top = archives.open(archive, archive.as_folder())
+            return read_cifar(top.child("cifar-10-batches-bin"), conversion)
+    found = read_idx(list_folder(_fetched(name, remote)), conversion, only="")
     found.names = {str(label): word for label, word in enumerate(remote.class_names)}
     return found
 

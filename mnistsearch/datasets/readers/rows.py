@@ -2,18 +2,20 @@
 
 import csv
 import gzip
+import io
 import math
 import re
+import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
-from pathlib import Path
 from typing import IO
 
 from mnistsearch.core.errors import InputError
+from mnistsearch.datasets.files import IMAGE_SUFFIXES, File
 from mnistsearch.datasets.found import counted
 from mnistsearch.datasets.limits import MAX_LINE
 
@@ -22,7 +24,10 @@ SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 SEPARATORS = "\t;|, "
 #: The layout is read from this many rows.
 SAMPLE = 30
-NO_VALUE = re.compile(r"|nan|#?n/?a|null|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.IGNORECASE)
+#: What spreadsheets save text as, told from this many bytes.
+ENCODINGS, SNIFFED = ("utf_8", "utf_16", "cp1252"), 2**22
+#: What parts the pixels where one cell holds them all.
+WITHIN_CELL = re.compile(r"[\s,;|\[\]()]+")
 
 #: A line's number, and its cells.
 type Row = tuple[int, list[str]]
@@ -30,7 +35,7 @@ type Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    path: File
     header: list[str] | None
     width: int
     #: At least one. They may be ragged.
@@ -46,26 +51,41 @@ def number(cell: str) -> float:
     return value if abs(value) < 1e30 else math.nan
 
 
-def missing_labels(labels: set[str]) -> set[str]:
-    """The empty label; and among numbers, what programs write where they have none."""
-    markers = set(filter(NO_VALUE.fullmatch, labels))
-    numbered = not any(math.isnan(number(label)) for label in labels - markers)
-    return markers if numbered else labels & {""}
-
-
 @contextmanager
-def open_table(path: Path, notes: list[str]) -> Iterator[Table]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+def open_text(path: File, notes: list[str]) -> Iterator[IO[str]]:
+    from charset_normalizer import from_bytes
+
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            yield _table(path, _rows(_lines(file, path), path), notes)
-    except UnicodeDecodeError:
+        with path.unzipped() as file:
+            start = file.read(SNIFFED)
+            file.seek(0)
+            whole = start if len(start) < SNIFFED else start[: start.rfind(b"\n") // 2 * 2]
+            match = from_bytes(whole, cp_isolation=list(ENCODINGS), threshold=1).best()
+            encoding = match.encoding if match else "utf_8"
+            notes += [f"Read {path.name} as Western European text."] * (encoding == "cp1252")
+            yield io.TextIOWrapper(file, encoding)
+    except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is corrupt ({error}). Get a new copy.") from error
 
 
-def _lines(file: IO[str], path: Path) -> Iterator[str]:
+@contextmanager
+def open_rows(path: File, notes: list[str]) -> Iterator[Iterator[Row]]:
+    """The rows that are not blank, without their trailing empty cells."""
+    csv.field_size_limit(MAX_LINE)  # one cell may hold an image
+    with open_text(path, notes) as file:
+        yield _rows(_lines(file, path), path)
+
+
+@contextmanager
+def open_table(path: File, notes: list[str]) -> Iterator[Table]:
+    """A table of pixels."""
+    with open_rows(path, notes) as rows:
+        yield _table(path, _spread(rows), notes)
+
+
+def _lines(file: IO[str], path: File) -> Iterator[str]:
     while line := file.readline(MAX_LINE):
         if len(line) == MAX_LINE:
             raise InputError(
@@ -76,8 +96,7 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
         yield line.lstrip("\ufeff")  # files joined end to end keep their byte-order marks
 
 
-def _rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
-    """The rows that are not blank, without their trailing empty cells."""
+def _rows(lines: Iterator[str], path: File) -> Iterator[Row]:
     start: list[str] = []
     filled: list[str] = []
     for line in lines:
@@ -85,9 +104,7 @@ def _rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
         filled += filter(None, start[-1:])
         if len(filled) == SAMPLE:
             break
-    votes = Counter(
-        next((mark for mark in SEPARATORS if line.count(mark) >= 4), "") for line in filled
-    )
+    votes = Counter(map(_separator, filled))
     separator = max(",\t;| ", key=votes.__getitem__)
     reader = csv.reader(chain(start, lines), delimiter=separator, skipinitialspace=True)
     try:
@@ -102,7 +119,38 @@ def _rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
         ) from error
 
 
-def _table(path: Path, rows: Iterator[Row], notes: list[str]) -> Table:
+def _separator(line: str) -> str:
+    line = re.sub(r'"[^"]*"?|^[^"]*"(?=[,;])', "", line).strip()
+    many = [mark for mark in SEPARATORS[:-1] if line.count(mark) >= 4]
+    return next(iter(many or [mark for mark in SEPARATORS if mark in line]), "")
+
+
+def _spread(rows: Iterator[Row]) -> Iterator[Row]:
+    """Where one cell holds all of an image's pixels: the rows with a cell for each pixel."""
+    sample = list(islice(rows, SAMPLE))
+    packed = Counter(
+        (len(cells), column, len(pixels))
+        for _, cells in sample
+        if len(cells) < 16
+        for column, cell in enumerate(cells)
+        if len(_numbers(pixels := _unpacked(cell))) == len(pixels) >= 9
+    )
+    if packed.total() <= len(sample) / 3:
+        yield from chain(sample, rows)
+        return
+    (width, column, count), _ = packed.most_common(1)[0]
+    for line, cells in chain(sample, rows):
+        pixels = _unpacked(cells[column]) if column < len(cells) else []
+        if len(cells) >= width and not _numbers(pixels[:1]):  # a heading
+            pixels = [f"pixel{place}" for place in range(count)]
+        yield line, [*cells[:column], *pixels, *cells[column + 1 :]] if pixels else cells
+
+
+def _unpacked(cell: str) -> list[str]:
+    return cell.split() if cell.replace(" ", "").isdigit() else WITHIN_CELL.sub(" ", cell).split()
+
+
+def _table(path: File, rows: Iterator[Row], notes: list[str]) -> Table:
     sample = list(islice(rows, SAMPLE))
     data = [row for row in sample if _is_numeric(row[1])]
     if data and _is_numbering(data[0][1], data[1:]):
@@ -148,3 +196,14 @@ def _is_numbering(cells: list[str], below: list[Row]) -> bool:
     words = {cell for cell in cells if math.isnan(number(cell))}
     counts_up = numbers[0] in (0, 1) and all(b == a + 1 for a, b in pairwise(numbers))
     return counts_up and len(numbers) > 3 and all(words.isdisjoint(others) for _, others in below)
+
+
+def holds_pixels(path: File) -> bool:
+    """Whether a text file starts as a table of pixels does, rather than as one of labels."""
+    with open_rows(path, []) as rows:
+        sample = [cells for _, cells in islice(_spread(rows), SAMPLE)]
+    numeric = [cells for cells in sample if len(cells) > 4 and _is_numeric(cells)]
+    named = any(cell.lower().endswith(IMAGE_SUFFIXES) for cells in numeric for cell in cells)
+    # A table of labels may have a box or a column for each class, but no shades.
+    shades = len({value for cells in numeric for value in _numbers(cells)}) > 2
+    return bool(numeric) and (not named or (shades and len(numeric[-1]) > 16))

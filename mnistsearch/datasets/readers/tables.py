@@ -1,61 +1,133 @@
 """CSV files with a label and an image's pixels on each row."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mnistsearch.core.errors import InputError
+from mnistsearch.datasets.files import File
 from mnistsearch.datasets.found import Found, Part, counted, some
 from mnistsearch.datasets.limits import check_count, check_stored
+from mnistsearch.datasets.readers import groups
 from mnistsearch.datasets.readers.arrays import channels_last, convert
 from mnistsearch.datasets.readers.columns import Columns, columns_of, label_is_first
-from mnistsearch.datasets.readers.idx import upright_emnist
-from mnistsearch.datasets.readers.rows import Table, missing_labels, number, open_table
+from mnistsearch.datasets.readers.idx import turn_emnist
+from mnistsearch.datasets.readers.labels import missing_labels, spellings
+from mnistsearch.datasets.readers.rows import Table, number, open_table
+from mnistsearch.datasets.readers.split_names import splits_of
 from mnistsearch.datasets.sizes import Conversion
 
 #: A quick way to read the commonest cells.
 BYTES = {str(value): value for value in range(256)}
+#: What NumPy writes for a pixel with no reading, and for the decibels of silence.
+NO_READING = {"nan": np.nan, "-inf": -np.inf, "inf": np.inf}
 EMNIST = re.compile(r"(emnist-[a-z]+)-(?:train|test)\.csv")
 
 
-def read_tables(paths: Mapping[str, Path], conversion: Conversion, source: Path) -> Found:
-    found, images, labels = Found(), {}, {}
-    for split, path in paths.items():
+@dataclass(frozen=True)
+class Rows:
+    pixels: NDArray[Any]
+    labels: list[str]
+    lines: list[int]
+    #: The cells of each of `Columns.about`.
+    about: dict[str, list[str]]
+
+
+def read_tables(paths: Mapping[File, str], conversion: Conversion, source: object) -> Found:
+    """Files, each with the split of those of its rows that do not name their own."""
+    found = Found()
+    parts: dict[str, list[Part]] = {}
+    headings: list[str] = []
+    for path, split in paths.items():
         with open_table(path, found.notes) as table:
-            columns = columns_of(table, conversion.size)
-            if table.header and columns.ignored:
-                headings = (repr(table.header[column]) for column in columns.ignored)
-                found.notes.append(f"Skipped the column {some(headings)} of {path.name}.")
-            if columns.label:
-                rows, labels[split] = _read(table, columns, found.notes)
-                images[split] = channels_last(rows, columns.size, path, found.notes)
-            elif split == "test":
+            columns = columns_of(table, conversion.size, conversion.group)
+            if not columns.label and split == "test" and len(paths) > 1:
                 found.notes.append(f"Skipped {path.name}: it has no labels.")
-            else:
-                raise InputError(
-                    f"{path} has {len(columns.pixels):,} columns of pixels and no label. "
-                    "Add a column named label."
-                )
-    if match := EMNIST.match(paths["train"].name.lower()):
-        images = upright_emnist(images, match[1], found)
-    spelling = _spellings(Counter(label for own in labels.values() for label in own), found.notes)
-    for split, array in convert(images, conversion, source, found.notes).items():
-        found.parts[split] = Part(array, [spelling[label] for label in labels[split]])
-    return found
+                continue
+            rows = _read(table, columns, found.notes)
+        others = {at: table.header[at] for at in columns.ignored if table.header}
+        headings += others.values()
+        grouped = _groups(rows, conversion.group, headings, found.notes)
+        splits = _splits(rows, split, path)
+        used = {columns.about.get("group"), columns.about.get("split") if splits else None}
+        if unused := [repr(heading) for at, heading in others.items() if at not in used]:
+            found.notes.append(f"Skipped the column {some(unused)} of {path.name}.")
+        images = channels_last(rows.pixels, columns.size, path, found.notes)
+        whole = Part(images, rows.labels, grouped, [f"{path}, line {n}" for n in rows.lines])
+        for own, chosen in splits.items() or [(split, None)]:
+            parts.setdefault(own, []).append(whole if chosen is None else _taken(whole, chosen))
+    if conversion.group and not any(any(p.groups or ()) for own in parts.values() for p in own):
+        raise groups.no_such_group(conversion.group, headings)
+    names = spellings((n for own in parts.values() for p in own for n in p.labels), found.notes)
+    for split, own_parts in parts.items():
+        part = _joined(own_parts, source)
+        found.parts[split] = part._replace(labels=[names[label] for label in part.labels])
+    if match := EMNIST.match(next(iter(paths)).name.lower()):
+        turn_emnist(found, match[1])
+    return convert(found, conversion, source)
 
 
-def _read(table: Table, columns: Columns, notes: list[str]) -> tuple[NDArray[Any], list[str]]:
-    """Each row's pixels, and its label."""
+def _groups(
+    rows: Rows, group: str | None, headings: list[str], notes: list[str]
+) -> list[str | None] | None:
+    if "group" in rows.about:
+        return groups.from_cells(rows.about["group"])
+    if group and "path" in rows.about:
+        return groups.from_paths(group, rows.about["path"], headings, notes)
+    return None
+
+
+def _splits(rows: Rows, usual: str, path: File) -> dict[str, list[int]]:
+    """The rows of each split, if a column names splits."""
+    cells = rows.about.get("split", [])
+    splits = {"": usual} | (named := splits_of(dict.fromkeys(cells)))
+    chosen: dict[str, list[int]] = {}
+    for row, cell in enumerate(cells if named else []):
+        if cell not in splits:
+            raise InputError(
+                f"{path}, line {rows.lines[row]}: {cell[:40]!r} is not a split. "
+                "Write train, validation or test."
+            )
+        chosen.setdefault(splits[cell], []).append(row)
+    return chosen
+
+
+def _taken(part: Part, rows: list[int]) -> Part:
+    lists: list[Any] = [each and [each[row] for row in rows] for each in part[1:]]
+    return Part(part.images[rows], *lists)
+
+
+def _joined(parts: list[Part], source: object) -> Part:
+    if len(parts) == 1:
+        return parts[0]
+    if len({part.images.shape[1:] for part in parts}) > 1:
+        raise InputError(f"the tables of {source} hold images of different sizes. Give one size.")
+    return Part(
+        np.concatenate([part.images for part in parts]),
+        [label for part in parts for label in part.labels],
+        [group for part in parts for group in part.groups or [None] * len(part.labels)]
+        if any(part.groups for part in parts)
+        else None,
+        [origin for part in parts for origin in part.origins or ()],
+    )
+
+
+def _read(table: Table, columns: Columns, notes: list[str]) -> Rows:
+    if not columns.label:
+        raise InputError(
+            f"{table.path} has {len(columns.pixels):,} columns of pixels and no label. "
+            "Add a column named label."
+        )
     path, pick = table.path, itemgetter(*columns.pixels)
     pixels, lines, widest = [], [], 1
     texts: list[list[str]] = [[] for _ in columns.label]
+    about: dict[str, list[str]] = {kind: [] for kind in columns.about}
+    kept = [*zip(texts, columns.label, strict=True), *((about[k], columns.about[k]) for k in about)]
     for line, cells in table.rows:
         while len(cells) in columns.ignored:  # such as remarks that few rows have
             cells.append("")
@@ -64,7 +136,7 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> tuple[NDArray[Any
                 f"{path}, line {line}: the row has {counted(len(cells), 'cell')}, where "
                 f"{table.width:,} are expected. Correct it, or remove the row."
             )
-        for text, column in zip(texts, columns.label, strict=True):
+        for text, column in kept:
             text.append(cells[column].strip())
         pixels.append(_pixels(pick(cells), path, line))
         lines.append(line)
@@ -79,42 +151,25 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> tuple[NDArray[Any
         other = zip(texts.pop(1 if first else 0), lines, strict=True)
         end = np.stack([_pixels([cell], path, line) for cell, line in other])
         rows = np.hstack([rows, end] if first else [end, rows])
-    names = {text: _label(text) for text in set(texts[0])}
-    if missing := missing_labels(set(names)):
+    if missing := missing_labels(set(texts[0])):
         line, cell = next(pair for pair in zip(lines, texts[0], strict=True) if pair[1] in missing)
         problem = f"{cell!r} stands for a missing label" if cell else "the label is missing"
         raise InputError(f"{path}, line {line}: {problem}. Add it, or remove the row.")
-    return rows, [names[text] for text in texts[0]]
+    return Rows(rows, texts[0], lines, about)
 
 
-def _pixels(cells: Sequence[str], path: Path, line: int) -> NDArray[Any]:
+def _pixels(cells: Sequence[str], path: File, line: int) -> NDArray[Any]:
     try:
         return np.frombuffer(bytes(map(BYTES.__getitem__, cells)), np.uint8)
     except KeyError:
         values = np.array(list(map(number, cells)), np.float32)
-    if (wrong := np.isnan(values)).any():
-        cell = cells[int(wrong.argmax())].strip()
-        problem = f"the pixel {cell[:40]!r} is not a number" if cell else "a pixel is missing"
-        raise InputError(f"{path}, line {line}: {problem}. Correct it, or remove the row.")
+    wrong = np.flatnonzero(np.isnan(values))
+    readings = np.delete(values, wrong)
+    measured = ((readings % 1 > 0) | (readings < 0) | (readings > 255)).any()
+    for place in wrong.tolist():
+        cell = cells[place].strip()
+        if not measured or cell.lower() not in NO_READING:
+            problem = f"the pixel {cell[:40]!r} is not a number" if cell else "a pixel is missing"
+            raise InputError(f"{path}, line {line}: {problem}. Correct it, or remove the row.")
+        values[place] = NO_READING[cell.lower()]
     return values
-
-
-def _label(text: str) -> str:
-    """One spelling for 3, 03, 3.0 and 3E+00, and for the ways to type a word."""
-    text = " ".join(unicodedata.normalize("NFKC", text).split())
-    if re.fullmatch(r"[-+]?[0-9]{1,30}", text):
-        return str(int(text))
-    value = number(text)
-    return str(int(value)) if value.is_integer() and re.search(r"[.,]|[eE][-+]", text) else text
-
-
-def _spellings(counts: Counter[str], notes: list[str]) -> dict[str, str]:
-    """Each word's commonest letter case. Single letters keep theirs: A and a may be two classes."""
-    commonest: dict[str, str] = {}
-    spellings = {
-        label: commonest.setdefault(label.casefold() if len(label) > 1 else label, label)
-        for label in sorted(counts, key=lambda label: (-counts[label], label))
-    }
-    if merged := [f"{old!r} as {new!r}" for old, new in spellings.items() if old != new]:
-        notes.append(f"Read the label {some(merged)}.")
-    return spellings

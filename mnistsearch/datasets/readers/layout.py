@@ -1,0 +1,263 @@
+"""What the folders of a tree stand for: splits, classes, parts, or mere wrapping."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mnistsearch.core.errors import InputError
+from mnistsearch.datasets.files import File, Folder
+from mnistsearch.datasets.found import as_text, some
+from mnistsearch.datasets.readers.copies import holds_all, original_name
+from mnistsearch.datasets.readers.split_names import (
+    plain_split_of,
+    rivals,
+    split_of,
+    splits_of,
+    subject_of,
+)
+
+
+def _names(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace(" ", "[-_ .]?"), re.IGNORECASE)
+
+
+#: Folders whose names say nothing of what the images show.
+GENERIC = _names("(all |raw |jpeg )?(images?|imgs?|data( set)?|files|export)")
+PART = _names(r"(.*[-_ .])?(part|batch|chunk|shard|fold|vol(ume)?|images|imgs) \d+")
+#: Parts too, where each holds the same class folders.
+SITTING = _names(r"(day|session|run|take|set|site|cam(era)?|user|subject|patient|writer) \d+")
+UNLABELLED = _names(
+    "(un|no |not )(labell?ed|labels?|sorted|classified)|(.* )?(to )?pred(ict(ions?)?)?|inference"
+)
+MASKS = _names("(.* )?(masks?|labels?|annotations?|segmentations?|ground truth)")
+#: Not classes if they hold no images, or few beside the others.
+ASIDE = _names(
+    "(.* )?(meta( data)?|labels?|annotations?|docs?|figures|plots|previews?|thumbnails|assets"
+    "|logs?|models?|results?|outputs?|scripts?|notebooks?|src|code|venv|splits?|image sets)"
+)
+NOT_VALID = _names("(in|non|not) valid")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Images to which their folders give the same split and class, if any."""
+
+    folder: Folder
+    files: list[File]
+    split: str | None
+    label: str | None = None
+    #: Why they are left out, unless a table labels them.
+    skip: str = ""
+    #: What to say if nothing else labels them, where the folders can be read in two ways.
+    doubt: InputError | None = None
+
+
+def places_in(
+    folder: Folder, notes: list[str], split: str | None = None, name: str | None = None
+) -> Iterator[Place]:
+    """`name` is that of a folder around this one, which may be the class of a lone folder in it."""
+    inner = [child for _, child in sorted(folder.folders.items()) if child.has_images()]
+    if folder.images:
+        yield Place(folder, folder.images, split, None if inner else name)
+    if by_class := _classes_with_splits(inner, split):
+        yield from by_class
+        return
+    splits = _splits(inner, split)
+    rest = [child for child in inner if child.name not in splits]
+    doubt = rivals(splits, folder)
+    for child in inner:
+        if child.name in splits:
+            own = splits[child.name] if split in (None, "train") else split
+            yield from [_whole(child, own, doubt=doubt)] if doubt else places_in(child, notes, own)
+    if "train" in splits.values():
+        yield from (_beside_splits(folder, child, splits, split) for child in rest)
+    elif rest:
+        yield from _classes(folder, rest, split, name, notes)
+
+
+def _whole(
+    folder: Folder, split: str | None, skip: str = "", doubt: InputError | None = None
+) -> Place:
+    return Place(folder, folder.all_images(), split, None, skip, doubt)
+
+
+def _inner_names(folder: Folder) -> set[str]:
+    return {name.casefold() for name, child in folder.folders.items() if child.has_images()}
+
+
+def _is_nested(folder: Folder) -> bool:
+    """Whether it holds folders of images, rather than images."""
+    return 2 * len(folder.images) < len(folder.all_images())
+
+
+def _splits(folders: list[Folder], within: str | None) -> dict[str, str]:
+    """The folders that are splits. A class may be called train, valid or test tube too."""
+    named = splits_of(folder.name for folder in folders)
+    if any(NOT_VALID.fullmatch(folder.name) for folder in folders):
+        return {}
+    others = [f.name for f in folders if f.name not in named and not _is_aside(f.name)]
+    nested = {f.name: f for f in folders if _is_nested(f) or len(_inner_names(f)) > 1}
+    trains = {name for name, split in named.items() if split == "train"}
+    if trains & nested.keys():
+        plain = len(named) > 1 or not others or any(map(plain_split_of, trains))
+        return named if plain else {}
+    if within:
+        return {name: named[name] for name in named.keys() & nested.keys() if plain_split_of(name)}
+    if trains and len(others) < min(2, len(set(named.values()))):
+        return named
+    classes = {name.casefold() for name in others}
+    return {
+        name: split
+        for name, split in named.items()
+        if name not in trains
+        and (plain_split_of(name) or (name in nested and _inner_names(nested[name]) & classes))
+    }
+
+
+def _is_aside(name: str) -> bool:
+    return any(kind.fullmatch(name) for kind in (GENERIC, UNLABELLED, MASKS, ASIDE))
+
+
+def _classes_with_splits(folders: list[Folder], within: str | None) -> list[Place]:
+    """Folders such as cats_train, cats_test, dogs_train and dogs_test."""
+    subjects = {subject_of(folder.name) for folder in folders}
+    splits = [split_of(folder.name) for folder in folders]
+    if len(subjects) < 2 or "" in subjects or None in splits or any(map(_is_nested, folders)):
+        return []
+    if not within and splits.count("train") < 2:
+        return []
+    return [
+        Place(folder, folder.all_images(), split, _without_split(folder.name))
+        for folder, split in zip(folders, splits, strict=True)
+    ]
+
+
+def _without_split(name: str) -> str:
+    return as_text("_".join(word for word in re.split("[-_ .]+", name) if not plain_split_of(word)))
+
+
+def _beside_splits(
+    parent: Folder, folder: Folder, splits: dict[str, str], split: str | None
+) -> Place:
+    if len(set(splits.values())) > 1 or _is_aside(folder.name):
+        return _whole(folder, split, skip="it is not a split of class folders")
+    train = parent.folders[next(iter(splits))]
+    problem = (
+        f"cannot tell which split {folder} is. Call it val or test, or move it away."
+        if _inner_names(folder) & _inner_names(train)
+        else f"cannot tell whether {train} is a class like {folder.name}, or the training split. "
+        "Give that folder itself, or move its images up out of its folders."
+    )
+    return _whole(folder, split, doubt=InputError(problem))
+
+
+def _classes(
+    parent: Folder, folders: list[Folder], split: str | None, name: str | None, notes: list[str]
+) -> Iterator[Place]:
+    skips = _not_classes(folders)
+    yield from (_whole(folder, split, skip=reason) for folder, reason in skips.items())
+    folders = [folder for folder in folders if folder not in skips]
+    for part in _parts(folders):
+        folders.remove(part)
+        if _is_nested(part):
+            yield from places_in(part, notes, split)
+            continue
+        problem = (
+            f"cannot tell whether {part} is a class or a part of the data set. Put its images in "
+            "class folders, add a labels.csv, or if it is a class, give it another name."
+        )
+        yield _whole(part, split, doubt=InputError(problem))
+    if len(folders) == 1 and (_is_nested(folders[0]) or not _empty_classes(parent, split)):
+        only = folders[0]
+        if _is_nested(only) and not split:
+            notes.append(f"Looked inside the only folder, {only.name}.")
+        generic = GENERIC.fullmatch(only.name) or (split and split_of(only.name) == split)
+        yield from places_in(only, notes, split, name if generic else as_text(only.name))
+        return
+    doubt = _two_levels(parent, folders) or _empty_classes(parent, split)
+    for folder in folders:
+        if doubt:
+            yield _whole(folder, split, doubt=doubt)
+            continue
+        copied = "copy" in folder.name.lower() and original_name(folder.name) in parent.folders
+        label = as_text(original_name(folder.name) if copied else folder.name)
+        for each in folder.walk():
+            below = map(plain_split_of, each.parts[len(folder.parts) :])
+            if each.images:
+                yield Place(each, each.images, split or next(filter(None, below), None), label)
+
+
+def _not_classes(folders: list[Folder]) -> dict[Folder, str]:
+    """The folders that only lie beside the classes, each with what gives it away."""
+    if len(folders) < 2:
+        return {}
+    counts = {folder: len(folder.all_images()) for folder in folders}
+    largest = max(folders, key=counts.__getitem__)
+    names = {folder.name.casefold() for folder in folders}
+    generic = [folder for folder in folders if GENERIC.fullmatch(folder.name)]
+    wholes = [f for f in folders if len({*splits_of(_inner_names(f)).values()}) > 1]
+    wholes = wholes or [folder for folder in generic if len(_inner_names(folder)) > 1]
+    skips = {}
+    for folder in folders:
+        inner = _inner_names(folder)
+        if UNLABELLED.fullmatch(folder.name):
+            skips[folder] = "its name says that it has no labels"
+        elif (generic and MASKS.fullmatch(folder.name)) or (
+            ASIDE.fullmatch(folder.name) and 5 * counts[folder] < counts[largest]
+        ):
+            skips[folder] = "its name is not that of a class"
+        elif (
+            len(inner & names) > max(1, len(inner) / 2) and len(names - inner) < len(names) / 2 + 1
+        ):
+            skips[folder] = "it holds the classes beside it over again"
+        elif len(wholes) == 1 and folder not in wholes and not _is_nested(folder):
+            skips[folder] = f"the data set is in {wholes[0].name}"
+    if holds_all(largest, [folder for folder in folders if folder is not largest]):
+        skips[largest] = "it holds copies of the classes' images"
+    return {} if len(skips) == len(folders) else skips
+
+
+def _parts(folders: list[Folder]) -> list[Folder]:
+    parts = [folder for folder in folders if PART.fullmatch(folder.name)]
+    sittings = all(SITTING.fullmatch(folder.name) for folder in folders)
+    if sittings and _shared_classes(folders):
+        return list(folders)
+    return parts if len(parts) > 1 or len(folders) == 1 else []
+
+
+def _shared_classes(folders: Sequence[Folder]) -> list[str]:
+    """The folders that each of these holds, if they could be classes."""
+    inner = list(map(_inner_names, folders))
+    if len(inner) < 2 or not all(map(_is_nested, folders)):
+        return []
+    shared = [
+        name
+        for name in sorted(set.intersection(*inner))
+        if not (
+            split_of(name) or _is_aside(name) or PART.fullmatch(name) or SITTING.fullmatch(name)
+        )
+    ]
+    return shared if len(shared) > max(1, len(set.union(*inner)) / 2) else []
+
+
+def _two_levels(parent: Folder, folders: list[Folder]) -> InputError | None:
+    """The error where a few folders each hold the same ones: either level may be the classes."""
+    shared = _shared_classes(folders)
+    if len(shared) < max(2, len(folders)):
+        return None
+    return InputError(
+        f"cannot tell whether the classes in {parent} are {some(one.name for one in folders)}, or "
+        f"{some(shared)}, which each of those holds. Give one of those folders, call them part_1, "
+        "part_2 and so on or train, val and test, or move the images up into them."
+    )
+
+
+def _empty_classes(parent: Folder, split: str | None) -> InputError | None:
+    for name, folder in sorted(parent.folders.items()):
+        expected = split in (None, "train") and not (_is_aside(name) or plain_split_of(name))
+        if expected and not folder.has_images():
+            return InputError(
+                f"the class folder {folder} holds no images. "
+                "Add PNG, JPEG or BMP files, or remove it."
+            )
+    return None

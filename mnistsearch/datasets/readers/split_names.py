@@ -1,0 +1,80 @@
+"""What people call each split, in the names of folders, files and arrays, and in tables."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from mnistsearch.core.errors import InputError
+from mnistsearch.datasets.found import some
+
+SPLITS = ("train", "validation", "test")
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training", "trn"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "validating"], "validation"),
+    **dict.fromkeys(["dev", "eval", "evaluation"], "validation"),
+    **dict.fromkeys(["test", "tests", "testing", "tst", "t10k", "holdout", "heldout"], "test"),
+}
+#: Words that add nothing to a split's name.
+FILLER = "(?:sets?|data|dataset|images?|imgs?|pics|samples?|split|dir|folder|files|labels?|part"
+FILLER += "|final|public|private|new|my)"
+WORD = re.compile(rf"{FILLER}*({'|'.join(SPLIT_WORDS)}){FILLER}*")
+
+
+def _words(name: str) -> list[str]:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return re.findall(r"t10k|[^\W\d_]+", re.sub(r"(hold|held)[-_ ]out", r"\1out", name))
+
+
+def split_of(name: str) -> str | None:
+    """The split that a name such as "Training_set", "testset" or "mnist_test.csv" speaks of."""
+    splits = {SPLIT_WORDS[match[1]] for match in map(WORD.fullmatch, _words(name)) if match}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def subject_of(name: str) -> str:
+    """What else the name says: "cats" for "cats_train", and nothing for "train_images_2"."""
+    words = _words(name)
+    return "_".join(w for w in words if not (WORD.fullmatch(w) or re.fullmatch(FILLER, w)))
+
+
+def plain_split_of(name: str) -> str | None:
+    """The split, if the name says nothing else, as "test tube" does."""
+    return None if subject_of(name) else split_of(name)
+
+
+def split_in(parts: Iterable[str]) -> str | None:
+    """The split that a path's folders speak of, the innermost first."""
+    return next(filter(None, map(split_of, reversed(list(parts)))), None)
+
+
+def splits_of(names: Iterable[str]) -> dict[str, str]:
+    """The split of each name that has one, where the names beside it help to tell."""
+    splits = {name: split for name in names if (split := split_of(name))}
+    for name, split in splits.items():
+        others = {splits[other] for other in splits if other != name}
+        if split in others and "validation" not in others and "public" in name.lower():
+            splits[name] = "validation"
+        elif split in others and "test" not in others and "eval" in name.lower():
+            splits[name] = "test"
+    return splits
+
+
+def rivals(splits: dict[str, str], source: object) -> InputError | None:
+    """The error for two names of one split that are more than its numbered parts."""
+    first: dict[str, str] = {}
+    for name, split in splits.items():
+        if _words(other := first.setdefault(split, name)) != _words(name):
+            return InputError(
+                f"in {source}, both {other} and {name} are named as the {split} split. "
+                "Move one away."
+            )
+    return None
+
+
+def training_split(splits: Collection[str], source: object) -> str:
+    """The split to train on. A source's only split is that, whatever it is called."""
+    if "train" not in splits and len(splits) > 1:
+        raise InputError(
+            f"{source} has the splits {some(sorted(splits))}, but no labelled training images. "
+            "Add a split called train."
+        )
+    return "train" if "train" in splits else next(iter(splits))
