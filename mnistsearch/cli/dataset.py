@@ -16,21 +16,28 @@ def command() -> None:
 @command.command()
 @click.argument("source", metavar="[NAME|PATH]", required=False)
 @options.dataset
+@options.group
 @options.output_format()
 def show(
-    source: str | None, dataset: str | None, image_size: str | None, grey: bool | None, form: str
+    source: str | None,
+    dataset: str | None,
+    image_size: str | None,
+    grey: bool | None,
+    group: str | None,
+    form: str,
 ) -> None:
     """Read a data set as a search would, and say what was found.
 
-    NAME is mnist (the default), fashion-mnist, kmnist, emnist-letters, emnist-digits or
-    emnist-balanced. PATH is a folder of class folders or of IDX files, an .npz or a .csv file.
+    NAME is mnist (the default), fashion-mnist, kmnist, emnist-letters, emnist-digits,
+    emnist-balanced or cifar-10. PATH is a folder or an archive of images, labelled by class
+    folders, a table or their names; or NumPy, CSV, Parquet or IDX files.
     """
     from mnistsearch.datasets import describe, load
 
     given = {name for name in (source, dataset) if name is not None} or {"mnist"}
     if len(given) > 1:
         raise click.UsageError("give the data set once: as the argument, or with --dataset.")
-    summary = load(given.pop(), image_size=image_size, grey=bool(grey)).summary()
+    summary = load(given.pop(), image_size=image_size, grey=bool(grey), group=group).summary()
     if form == "json":
         output.print_json(summary)
         return
