@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from searchspace.architecture import Architecture
+from searchspace.boards import Board
 from searchspace.choices import Choices, Chooser, Ranges, likeliest, values_of
-from searchspace.costs import COSTS
+from searchspace.costs import measure
 from searchspace.families import FAMILY
 from searchspace.fitting import Sketch
 from searchspace.shapes import SpaceError, Task
@@ -20,18 +21,13 @@ Values = dict[str, Any]
 FITS = (0, 0.0)
 
 
-def measure(name: str, architecture: Architecture, task: Task) -> float:
-    """A cost, or the parameters. A network that lacks a cost exceeds every limit on it."""
-    cost = (
-        architecture.params(task) if name == "params" else COSTS[name].measure(architecture, task)
-    )
-    return math.inf if cost is None else cost
-
-
 class Fitter:
     """Turns choices into networks of one family, within a study's ranges and limits."""
 
-    def __init__(self, family: str, task: Task, ranges: Ranges, limits: Limits) -> None:
+    def __init__(
+        self, family: str, task: Task, ranges: Ranges, limits: Limits, board: Board | None
+    ) -> None:
+        self.board = board
         self.family, self.task, self.ranges, self.limits = FAMILY[family], task, ranges, limits
 
     @functools.cached_property
@@ -95,7 +91,10 @@ class Fitter:
                 values = self.anchor
 
         def fits(architecture: Architecture) -> bool:
-            return all(measure(n, architecture, self.task) <= most for n, most in limits.items())
+            return all(
+                measure(n, architecture, self.task, self.board) <= most
+                for n, most in limits.items()
+            )
 
         sketch, choices = self.sketch(values)
         return sketch.fitted(fits, width), choices.used
@@ -113,7 +112,9 @@ class Fitter:
         """How many choices lie outside the space, and how far the limits are exceeded."""
         sketch, choices = self.sketch(values)
         least = sketch.narrowest(width)
-        ratios = (measure(name, least, self.task) / most for name, most in limits.items())
+        ratios = (
+            measure(name, least, self.task, self.board) / most for name, most in limits.items()
+        )
         return len(choices.outside()), sum(math.log(ratio) for ratio in ratios if ratio > 1)
 
     def _simpler(self, values: Values) -> Iterator[Values]:

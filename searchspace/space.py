@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from searchspace.architecture import FAMILIES, Architecture
+from searchspace.boards import Board
 from searchspace.choices import (
     RECIPE_CHOICES,
     Chooser,
@@ -14,10 +15,10 @@ from searchspace.choices import (
     kind_of,
     likeliest,
 )
-from searchspace.costs import COSTS
+from searchspace.costs import COSTS, measure, worded
 from searchspace.families import FAMILY
 from searchspace.notation import way_out
-from searchspace.repair import Fitter, measure
+from searchspace.repair import Fitter
 from searchspace.shapes import SpaceError, Task
 
 MAX_BUDGET = 20_000_000
@@ -36,9 +37,11 @@ class Space:
     #: Sizes are aimed at from here up. None stands for the smallest network that exists.
     min_params: int | None = None
     #: The most of each of `COSTS` that has a limit.
-    limits: Mapping[str, int] = field(default_factory=dict)
+    limits: Mapping[str, float] = field(default_factory=dict)
     #: A choice that is left out has its default values.
     ranges: Ranges = field(default_factory=dict)
+    #: Its flash and RAM are limits too.
+    board: Board | None = None
     _fitters: dict[tuple[str, Task], Fitter] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
@@ -53,6 +56,13 @@ class Space:
             )
         if (self.min_params or 0) > self.budget:
             raise SpaceError(f"min_params is above the budget of {self.budget:,}. Lower it.")
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """Every limit, by the name of its cost or as "params"."""
+        memory = {"flash": self.board.flash, "ram": self.board.ram} if self.board else {}
+        own = {name: min(most, memory.get(name, most)) for name, most in self.limits.items()}
+        return {"params": self.budget, **memory, **own}
 
     def choices(self, task: Task) -> dict[str, tuple[Any, ...]]:
         """The values of every choice that these families and their recipes make."""
@@ -74,11 +84,11 @@ class Space:
                     "with the other choices. Allow more values in [space]."
                 )
             least = fitter.smallest
-            for name in self.limits:
-                if COSTS[name].measure(least, task) is None:
+            for name in self.bounds:
+                if measure(name, least, task, self.board) == math.inf:
+                    option = f"--max-{name}" if name in self.limits else "--board"
                     raise SpaceError(
-                        f"--max-{name} bounds a cost that the {family} family lacks. "
-                        "Drop one of them."
+                        f"{option} bounds a cost that the {family} family lacks. Drop one of them."
                     )
             if self.admits(least, task):
                 continue
@@ -87,21 +97,27 @@ class Space:
                 values != defaults.get(name, values) for name, values in self.ranges.items()
             )
             widen = ", or allow more values in [space]" * narrow
-            for name, limit in fitter.limits.items():
-                alone = Fitter(family, task, fitter.ranges, {name: limit})
-                if (cost := measure(name, alone.smallest, task)) > limit:
-                    unit = COSTS[name].unit if name in COSTS else "parameters"
-                    option = f"--max-{name}" if name in COSTS else "--budget"
+            for name, limit in self.bounds.items():
+                alone = Fitter(family, task, fitter.ranges, {name: limit}, self.board)
+                if (cost := measure(name, alone.smallest, task, self.board)) > limit:
+                    advice = f"Raise --max-{name}" if name in COSTS else "Raise --budget"
+                    if name in COSTS and limit != self.limits.get(name):
+                        advice = "Choose a larger --board"
                     raise SpaceError(
-                        f"no {kind} fits in {limit:,} {unit}: the smallest for "
-                        f"{task.classes} classes has {cost:,}. Raise {option}{widen}."
+                        f"no {kind} fits in {worded(name, limit)}: the smallest for "
+                        f"{task.classes} classes has {cost:,}. {advice}{widen}."
                     )
-            raise SpaceError(f"no {kind} meets all these limits at once. Raise one{widen}.")
+            needs = (worded(n, measure(n, least, task, self.board)) for n in self.bounds)
+            raise SpaceError(
+                f"no {kind} meets all these limits at once: the nearest has {', '.join(needs)}. "
+                f"Raise one{widen}."
+            )
 
     def excess(self, architecture: Architecture, task: Task) -> dict[str, float]:
         """By how much the network exceeds each limit. It is within one at zero or below."""
-        limits = {"params": self.budget, **self.limits}
-        return {name: measure(name, architecture, task) - limit for name, limit in limits.items()}
+        return {
+            n: measure(n, architecture, task, self.board) - most for n, most in self.bounds.items()
+        }
 
     def admits(self, architecture: Architecture, task: Task) -> bool:
         return max(self.excess(architecture, task).values()) <= 0
@@ -130,7 +146,7 @@ class Space:
             family = chosen["family"] = chooser.suggest_categorical("family", self.families)
         fitter = self._fitter(family, task)
         size = self.size_at(_clipped(chooser.suggest_float("size", 0.0, 1.0)), family, task)
-        limits = {**fitter.limits, "params": size}
+        limits = {**self.bounds, "params": size}
         if max_macs < limits.get("macs", math.inf):
             limits["macs"] = max(max_macs, fitter.smallest.macs(task))
         architecture, used = fitter.fit(chooser, limits)
@@ -143,8 +159,7 @@ class Space:
     def _fitter(self, family: str, task: Task) -> Fitter:
         if (family, task) not in self._fitters:
             ranges = default_ranges(task) | dict(self.ranges)
-            limits = {"params": self.budget, **self.limits}
-            self._fitters[family, task] = Fitter(family, task, ranges, limits)
+            self._fitters[family, task] = Fitter(family, task, ranges, self.bounds, self.board)
         return self._fitters[family, task]
 
 

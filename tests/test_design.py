@@ -48,7 +48,7 @@ assert trained.result.val_accuracy > 0.9
 COST = """
 from searchspace.costs import COSTS, Cost
 
-def energy(architecture, task):
+def energy(architecture, task, board):
     return 7 * architecture.macs(task)
 
 COSTS["energy"] = Cost(energy, "nanojoules", "energy, nJ")

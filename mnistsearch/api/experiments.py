@@ -5,7 +5,7 @@ from typing import Any
 
 from mnistsearch.api.studies import get_study
 from mnistsearch.core import seeds
-from mnistsearch.core.metrics import mean_interval
+from mnistsearch.core.metrics import accuracy_interval, mean_interval
 from mnistsearch.core.trials import Trial
 from mnistsearch.store import Study
 from mnistsearch.workers.devices import Place
@@ -33,7 +33,7 @@ def summarise(
     study: Study, groups: Sequence[Sequence[Trial]], *, test: bool, ensemble: bool
 ) -> list[dict[str, Any]]:
     """A record for each group of seeds. Validation picks a run before the test split is read."""
-    records = [seeds.summary(group) for group in groups]
+    records = [{"metric": study.metric} | seeds.summary(group) for group in groups]
     scored = [record for record in records if record["runs"]]
     if scored and (test or ensemble):
         with TrainingProcess(Place("cpu")) as process:
@@ -48,17 +48,20 @@ def _score(
     runs = record["runs"]
     models = [study.model(run["trial"]) for run in runs]
 
-    def score(split: str) -> tuple[list[float], float]:
-        return process.call("score", study.digest, models, split, fetch=study.dataset_bytes)
+    def score(split: str, word: str) -> list[dict[str, float]]:
+        found = process.call("score", study.digest, models, split, fetch=study.dataset_bytes)
+        return [{f"{word}_{key}": value for key, value in each.items()} for each in found]
 
-    joint = {"params": sum(run["params"] for run in runs)}
+    joint: dict[str, Any] = {"params": sum(run["params"] for run in runs)}
     if test:
-        accuracies, joint["test_accuracy"] = score("test")
-        for run, accuracy in zip(runs, accuracies, strict=True):
-            run["test_accuracy"] = accuracy
+        *each, together = score("test", "test")
+        key = "test_balanced_accuracy" if study.metric == "balanced" else "test_accuracy"
+        count, joint = study.effective_count("test"), joint | together
+        for run, figures in zip(runs, each, strict=True):
+            run |= figures
             if run["trial"] == record["trial"]:
-                record["test_accuracy"] = accuracy
-        record |= seeds.spread("test", accuracies)
-        record["test_interval"] = mean_interval(accuracies, study.summary["counts"]["test"])
+                record |= figures | {"pick_test_interval": accuracy_interval(figures[key], count)}
+        scores = [run[key] for run in runs]
+        record |= seeds.spread("test", scores) | {"test_interval": mean_interval(scores, count)}
     if ensemble:
-        record["ensemble"] = joint | {"val_accuracy": score("validation")[1]}
+        record["ensemble"] = joint | score("validation", "val")[-1]

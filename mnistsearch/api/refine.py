@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from mnistsearch.core.lengths import changed, total_epochs
 from mnistsearch.core.settings import MAX_SEEDS, check_pruning, check_size, whole
 from mnistsearch.core.trials import Candidate, Trial
 from mnistsearch.store import StoreUnavailable, Study
+from mnistsearch.store.lineage import forebears
 from mnistsearch.system.signals import interrupted_once
 from mnistsearch.workers.processes import Pool
 from searchspace import Architecture
@@ -54,7 +55,7 @@ def refine(
     if not 0 < longer <= 10_000:
         raise InputError(f"longer cannot be {longer!r}. Give a factor above 0, such as 4.")
     sizes = [max_params] if isinstance(max_params, int) else list(max_params)
-    points = _chosen(study, list(trials), sizes, family, whole_front)
+    points = chosen_points(study, list(trials), sizes, family, whole_front)
     first_seeds = (_again(study, point, longer, recipe or {}) for point in points)
     groups = [[replace(each, seed=seed) for seed in seed_range] for each in first_seeds]
     wanted = [candidate for group in groups for candidate in group]
@@ -69,19 +70,23 @@ def refine(
     done = [[latest[candidate] for candidate in group] for group in groups]
     records = summarise(study, done, test=test, ensemble=ensemble)
     return [
-        {"parent": point.number, "parent_val_accuracy": point.result and point.result.val_accuracy}
+        {
+            "parent": point.number,
+            "parent_val_accuracy": point.result and point.result.val_accuracy,
+            "parent_val_score": point.result and point.result.score,
+        }
         | record
         for point, record in zip(points, records, strict=True)
     ]
 
 
-def _chosen(
+def chosen_points(
     study: Study, numbers: list[int], sizes: list[int], family: str | None, whole_front: bool
 ) -> list[Trial]:
     fronts = [front for name, front in study.fronts().items() if family in (None, name)]
     if not fronts and (sizes or not numbers):
         kind = f"{family} trial" if family else "trial"
-        raise InputError(f"study {study.name!r} has no complete {kind} to refine. Search first.")
+        raise InputError(f"study {study.name!r} has no complete {kind}. Search first.")
     chosen = [study.trial(number) for number in numbers]
     for trial in chosen:
         if not trial.result:
@@ -103,7 +108,7 @@ def _again(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]
     own, architecture = trial.result.recipe, trial.candidate.architecture
     before = total_epochs(trial, study.summary["counts"]["train"])
     epochs = int(min(max(1, round(math.ceil(before) * longer)), MAX_EPOCHS))
-    lineage = list(_lineage(study, trial))
+    lineage = [each.candidate for each in (trial, *forebears(study, trial.candidate))]
     inherits = bool(changes.get("prune_to")) or any(each.unpruned for each in lineage)
     # A search's last, short continuations have a rate that is too low for a long run.
     rates = (c.recipe.rate for c in lineage if not (c.stage and c.stage.kind == "continued"))
@@ -113,13 +118,6 @@ def _again(study: Study, trial: Trial, longer: float, changes: Mapping[str, Any]
     if recipe.teacher:
         check_size(Architecture.parse(recipe.teacher), study.task)
     return Candidate(architecture, recipe, 0, "refine", None, trial.number, before * inherits)
-
-
-def _lineage(study: Study, trial: Trial) -> Iterator[Candidate]:
-    """The trial's candidate, and then each one whose weights it goes on from."""
-    yield (candidate := trial.candidate)
-    while candidate.inherited_epochs and candidate.parent is not None:
-        yield (candidate := study.trial(candidate.parent).candidate)
 
 
 def _latest(study: Study) -> dict[Candidate, Trial]:

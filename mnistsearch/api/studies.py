@@ -1,6 +1,5 @@
 """Create studies, find them, and read their fronts."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -14,8 +13,8 @@ from mnistsearch.core.lengths import DEFAULT_EPOCHS, changed, epochs_for
 from mnistsearch.core.settings import MAX_SEED, Settings, check_pruning, check_size, whole
 from mnistsearch.core.trials import Candidate, Observation, Trial
 from mnistsearch.store import Store, Study
-from searchspace import COSTS, Architecture, Recipe
-from searchspace.repair import measure
+from searchspace import Architecture, Recipe
+from searchspace.costs import measure, worded
 
 if TYPE_CHECKING:
     from mnistsearch.datasets import Dataset
@@ -96,12 +95,10 @@ def enqueue(
     for each in network, Architecture.parse(own.teacher) if own.teacher else network:
         check_size(each, study.task)
     check_pruning(network, own, study.task)
-    for name, limit in {"params": settings.budget, **settings.limits}.items():
-        if limit and (cost := measure(name, network, study.task)) > limit:
-            unit = COSTS[name].unit if name in COSTS else "parameters"
-            has = f"{cost:,} {unit}" if cost < math.inf else f"no figure for its {unit}"
+    for name, limit in study.space.bounds.items() if study.space else ():
+        if (cost := measure(name, network, study.task, study.board)) > limit:
             raise InputError(
-                f"{network} has {has}, and study {study.name!r} allows {limit:,}. "
+                f"{network} has {worded(name, cost)}, and study {study.name!r} allows {limit:,}. "
                 "Make it smaller, or run it with `mnistsearch train`."
             )
     seed = settings.seed if seed is None else whole("seed", seed, 0, MAX_SEED)
@@ -144,19 +141,21 @@ def front(
     max_params: int | None = None,
     family: str | None = None,
     overall: bool = False,
+    by: str = "params",
     storage: str | None = None,
 ) -> list[dict[str, Any]]:
     """Each family's front as plain records, smallest first.
 
-    `overall` keeps only the points that no other family beats.
+    `overall` keeps only the points that no other family beats. Size is `by` parameters, or by
+    "ms", "flash", "ram" or "macs".
     """
-    fronts = get_study(study, storage=storage).fronts()
-    points = sorted((t for each in fronts.values() for t in each), key=lambda t: t.params)
-    best = {trial.number for trial in pareto(points)}
+    fronts = get_study(study, storage=storage).fronts(by)
+    points = sorted((t for each in fronts.values() for t in each), key=lambda t: t.size(by) or 0)
+    best = {trial.number for trial in pareto(points, by)}
     return [
         record
         for record in (_record(trial) | {"overall": trial.number in best} for trial in points)
-        if record["val_accuracy"] >= (min_accuracy or 0)
+        if record["val_score"] >= (min_accuracy or 0)
         and (max_params is None or record["params"] <= max_params)
         and family in (None, record["family"])
         and (record["overall"] or not overall)
@@ -170,7 +169,11 @@ def _record(trial: Trial) -> dict[str, Any]:
         "trial": trial.number,
         "params": trial.params,
         **trial.costs,
+        "flash_bytes": trial.costs["flash"],
+        "ram_bytes": trial.ram,
         "val_accuracy": trial.result.val_accuracy,
+        "val_balanced_accuracy": trial.result.val_balanced_accuracy,
+        "val_score": trial.result.score,
         "val_loss": trial.result.val_loss,
         "family": candidate.architecture.family,
         "architecture": str(candidate.architecture),

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from mnistsearch.store import Study
 
 MAX_FILE_BYTES = 1 << 20
-IMAGES = ("dataset", "image_size", "grey")
+IMAGES = ("dataset", "image_size", "grey", "group")
 #: What a study keeps of the one that it starts from, unless it is given anew.
-INHERITED = (*IMAGES, *LIMITS, "budget", "min_params", "families", "space", "recipe")
+INHERITED = (*IMAGES, *LIMITS, "board", "budget", "min_params", "families", "space", "recipe")
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,16 @@ def _request(written: dict[str, Any], options: dict[str, Any], storage: str | No
     if earlier.space is None:
         raise InputError(f"study {earlier.name!r} searched nothing. Give --from one with a budget.")
     kept = {key: value for key, value in earlier.settings.to_dict().items() if key in INHERITED}
+    kept["recipe"] = {key: value for key, value in kept["recipe"].items() if key != "balanced"}
+    if same_images := values.keys().isdisjoint(IMAGES):
+        kept["metric"] = earlier.settings.metric
     if "budget" in values:
         del kept["min_params"]
     if "family" in values.get("space", {}):
         del kept["families"]
     kept = {key: value for key, value in kept.items() if value}
     settings = Settings.of(kept | values | {"from_study": earlier.name})
-    return Request(settings, earlier, values.keys().isdisjoint(IMAGES))
+    return Request(settings, earlier, same_images)
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnistsearch import training
 from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.core.lengths import changed, total_epochs
-from mnistsearch.core.settings import MAX_SEED, check_size, whole
+from mnistsearch.core.settings import MAX_SEED, check_size, checked, whole
 from mnistsearch.core.trials import Ancestry, Epoch
 from mnistsearch.datasets import Dataset, load
 from mnistsearch.system.files import check_writable, write_atomically
@@ -31,6 +32,8 @@ def train(
     dataset: str | Path | Dataset | None = None,
     image_size: int | str | None = None,
     grey: bool = False,
+    group: str | None = None,
+    metric: str | None = None,
     trial: int | None = None,
     study: "Study | str | None" = None,
     storage: str | None = None,
@@ -79,6 +82,8 @@ def train(
         dataset = load("mnist" if dataset is None else dataset, image_size=image_size, grey=grey)
     elif image_size or grey:
         raise InputError("--image-size and --grey apply to files. Give --dataset with them.")
+    if "balanced" not in changes and (metric or trial is None):
+        how = replace(how, balanced=checked("metric", metric or dataset.usual_metric) == "balanced")
     for each in network, Architecture.parse(how.teacher) if how.teacher else network:
         check_size(each, dataset.task)
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from mnistsearch.cli.output import say
+from mnistsearch.core.metrics import METRICS
 from searchspace import COSTS, FAMILIES
+from searchspace.boards import parse_bytes
 from searchspace.recipe import TYPES
 
 if TYPE_CHECKING:
@@ -35,6 +37,12 @@ class Accuracy(click.ParamType):
 
 
 ACCURACY = Accuracy()
+#: By a cost's kind, how its limit is read and shown in help.
+_KINDS: dict[str, tuple[Any, str]] = {
+    "count": (int, "N"),
+    "bytes": (parse_bytes, "SIZE"),
+    "time": (float, "MS"),
+}
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -62,6 +70,13 @@ def open_study(name: str | None, storage: str | None) -> Study:
     return study
 
 
+def limit(name: str) -> Callable[[F], F]:
+    """`--max-NAME` for one of the costs."""
+    kind, metavar = _KINDS[COSTS[name].kind]
+    text = f"The most {COSTS[name].unit} for one image" + ", such as 5kB" * (metavar == "SIZE")
+    return click.option(f"--max-{name}", type=kind, metavar=metavar, help=f"{text}.")
+
+
 name = click.argument("name", required=False)
 storage = click.option(
     "--storage",
@@ -76,6 +91,17 @@ max_params = click.option(
 )
 family = click.option(
     "--family", type=click.Choice(FAMILIES, case_sensitive=False), help="This family's front alone."
+)
+board = click.option(
+    "--board", metavar="NAME", help="A board that models must fit. `mnistsearch boards` lists them."
+)
+metric = click.option(
+    "--metric",
+    type=click.Choice(list(METRICS), case_sensitive=False),
+    help="What to train for and rank by. [default: balanced if the classes are uneven]",
+)
+group = click.option(
+    "--group", metavar="PATTERN|COLUMN", help="Keep one video, patient or writer in one split."
 )
 images = together(
     click.option("--image-size", metavar="N|HxW", help="Resize the images."),
@@ -114,6 +140,7 @@ processes = together(
 settings = together(
     click.option("--budget", type=int, metavar="N", help="The most parameters a model may have."),
     dataset,
+    group,
     limits,
     click.option(
         "--from", "from_study", metavar="STUDY", help="Start from what this study has learnt."
@@ -129,12 +156,9 @@ settings = together(
         help="A family to search; repeat it to compare several. [default: conv]",
     ),
     click.option("--min-params", type=int, metavar="N", help="The smallest size wanted."),
-    *(
-        click.option(
-            f"--max-{key}", type=int, metavar="N", help=f"The most {cost.unit} for an image."
-        )
-        for key, cost in COSTS.items()
-    ),
+    board,
+    *map(limit, COSTS),
+    metric,
     click.option("--max-epochs", type=int, metavar="E", help="The most epochs of one trial."),
     click.option(
         "--sampler",

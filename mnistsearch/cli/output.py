@@ -24,7 +24,7 @@ def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{fraction:.2%}"
 
 
-def count(number: int | None) -> str:
+def count(number: float | None) -> str:
     return "-" if number is None else f"{number:,}"
 
 

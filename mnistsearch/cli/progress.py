@@ -73,7 +73,7 @@ class Progress:
                 front(study),
             )
             if self._front != before and not self._terminal:
-                points = (f"{p['params']}: {p['val_accuracy']:.2%}" for p in self._front)
+                points = (f"{p['params']}: {p['val_score']:.2%}" for p in self._front)
                 output.say(f"{headline}. Front: {', '.join(points)}")
         if self._terminal:
             self._draw(study, headline, jobs)

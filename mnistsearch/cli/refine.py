@@ -35,6 +35,7 @@ def command(name: str | None, storage: str | None, form: str, **arguments: Any) 
     from mnistsearch.api.refine import refine
     from mnistsearch.cli.progress import Progress
     from mnistsearch.core.settings import RECIPE_KEYS
+    from mnistsearch.store.commands import typed
 
     study = options.open_study(name, storage)
     recipe = {key: value for key in RECIPE_KEYS if (value := arguments.pop(key, None)) is not None}
@@ -42,10 +43,8 @@ def command(name: str | None, storage: str | None, form: str, **arguments: Any) 
         records = refine(study, recipe=recipe, watch=progress, **arguments)
     tables.print_repeats("refined", "parent", records, form)
     for record in records:
-        if (best := record["val_accuracy"]) is not None:
-            before = record["parent_val_accuracy"]
+        if (best := record["val_score"]) is not None:
+            before = record["parent_val_score"]
             keep = record["trial"] if best > before else record["parent"]
-            command = tables.typed(
-                study, storage, "export", f"--trial {keep} --as keras --out model"
-            )
+            command = typed(study, "export", f"--trial {keep} --as keras --out model")
             output.say(f"Trial {record['parent']} had {before:.2%}. For the better one: {command}")

@@ -48,13 +48,14 @@ def command(
             done = run(storage=storage, workers=workers, device=device, watch=progress, **given)
     except KeyboardInterrupt:
         if progress.study:
-            _conclude(progress.study, storage, form)
+            _conclude(progress.study, form)
         raise
-    _conclude(done, storage, form)
+    _conclude(done, form)
 
 
-def _conclude(study: Study, storage: str | None, form: str) -> None:
+def _conclude(study: Study, form: str) -> None:
     from mnistsearch.api.studies import findings, front
+    from mnistsearch.store.commands import typed
 
     status, points = study.status(), front(study)
     output.say(f"\n{study.name} is {status.state}: {tables.progress(status)}.")
@@ -69,7 +70,10 @@ def _conclude(study: Study, storage: str | None, form: str) -> None:
     if study.settings.experiments:
         steps.append(("study experiments", "", "compare the experiments"))
     if points:
-        steps.append(("export", "--as keras --out model", "the best model; also tflite or c"))
+        form = "c" if study.board else "keras"
+        steps.append(
+            ("export", f"--as {form} --out model", "the best model; --help has more forms")
+        )
         steps.append(("refine", "", "train the best for longer"))
         steps.append(("report", "--out report.html", "all of it on one page"))
     if status.state == "stopped":
@@ -78,5 +82,5 @@ def _conclude(study: Study, storage: str | None, form: str) -> None:
         steps.append(("search --resume", "--minutes 10", "run the rest"))
     elif study.settings.budget and not status.exhausted:
         steps.append(("search --resume", "--minutes 10", "search further"))
-    rows = [("", tables.typed(study, storage, name, rest), f"# {why}") for name, rest, why in steps]
+    rows = [("", typed(study, name, rest), f"# {why}") for name, rest, why in steps]
     output.say("\n".join(["\nNext:", *output.table(("", "", ""), rows)[1:]]))

@@ -7,7 +7,8 @@ import click
 from mnistsearch.cli import options, output, tables
 from mnistsearch.cli.dashboard import running_address
 from mnistsearch.core.errors import InputError
-from searchspace import COSTS
+from mnistsearch.core.metrics import METRICS
+from searchspace.costs import worded
 
 if TYPE_CHECKING:
     from mnistsearch.store import Study
@@ -63,7 +64,7 @@ def list_(storage: str | None, form: str) -> None:
                 [
                     *(r["name"], r["state"], r["dataset"]["name"], output.count(r["budget"])),
                     output.count(r["trials"]["complete"]),
-                    output.percent(r["best"] and r["best"]["val_accuracy"]),
+                    output.percent(r["best"] and r["best"]["val_score"]),
                     r["created"][:16].replace("T", " "),
                 ]
                 for r in records
@@ -89,16 +90,17 @@ def show(name: str | None, storage: str | None, form: str) -> None:
         output.print_json(record | {"findings": found})
         return
     best, summary = record["best"], study.summary
-    bounds = {"parameters": settings.budget} | {
-        COSTS[c].unit: n for c, n in settings.limits.items()
-    }
+    bounds = study.space.bounds if study.space else {}
+    guess = 1 / study.task.classes if study.metric == "balanced" else summary["commonest_accuracy"]
     output.print_fields(
         {
             "study": study.name,
             "state": status.state + (f": {status.fault}" if status.fault else ""),
             "store": study.store,
             "data": f"{summary['name']}, {study.task.shape}, {study.task.classes} classes",
-            "budget": ", ".join(f"{n:,} {unit}" for unit, n in bounds.items() if n) or None,
+            "budget": ", ".join(worded(*bound) for bound in bounds.items()) or None,
+            "board": study.board,
+            "ranked by": METRICS[study.metric],
             "families": ", ".join(settings.families) if settings.budget else None,
             "sampler": settings.sampler if settings.budget else None,
             "from": settings.from_study,
@@ -108,8 +110,8 @@ def show(name: str | None, storage: str | None, form: str) -> None:
             "trials": ", ".join(f"{number:,} {state}" for state, number in status.trials.items()),
             "workers": f"{status.workers} training processes alive",
             "best": best
-            and f"{best['val_accuracy']:.2%} with {best['params']:,} parameters "
-            f"(trial {best['trial']}); guessing scores {summary['commonest_accuracy']:.1%}",
+            and f"{best['val_score']:.2%} with {best['params']:,} parameters "
+            f"(trial {best['trial']}); guessing scores {guess:.1%}",
         }
         | {f"trial {t.number}": f"{t.state}: {t.reason}" for t in study.troubles(REASONS)}
     )
@@ -142,6 +144,7 @@ def enqueue(
 ) -> None:
     """Queue a network of your own in a study, ahead of the sampled ones."""
     from mnistsearch.api.studies import enqueue
+    from mnistsearch.store.commands import typed
 
     study = options.open_study(name, storage)
     given = {key: value for key, value in recipe.items() if value is not None}
@@ -152,7 +155,7 @@ def enqueue(
     else:
         click.echo(f"Queued trial {number} in {study.name}, with {params:,} parameters.")
     if status.state == "stopped" or not status.workers:
-        output.say(f"To train it here: {tables.typed(study, storage, 'search --resume')}")
+        output.say(f"To train it here: {typed(study, 'search --resume')}")
 
 
 @command.command()

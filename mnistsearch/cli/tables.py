@@ -1,7 +1,6 @@
 """Fronts, studies and repeated runs in words and columns."""
 
 import csv
-import shlex
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -11,16 +10,22 @@ from mnistsearch.cli import output
 from mnistsearch.cli.output import count, percent
 from mnistsearch.core.lengths import epochs_of
 from mnistsearch.core.metrics import FEW_IMAGES, accuracy_interval
-from searchspace import COSTS, Recipe
+from searchspace import Recipe
+from searchspace.costs import costs_on
 
 if TYPE_CHECKING:
     from mnistsearch.store import Status, Study
 
 Record = Mapping[str, Any]
 
+BALANCED = (
+    "Models are trained for and ranked by balanced accuracy, the mean of the classes' recalls."
+)
+
 CSV_COLUMNS = (
-    *("trial", "params", *COSTS, "val_accuracy", "val_loss"),
+    *("trial", "params", "macs", "ram", "val_accuracy", "val_loss"),
     *("family", "overall", "architecture", "recipe", "seed", "origin", "parent"),
+    "val_balanced_accuracy",
 )
 
 
@@ -28,13 +33,17 @@ def front_lines(study: Study, points: Sequence[Record]) -> list[str]:
     columns = {
         "trial": [str(p["trial"]) for p in points],
         "params": [count(p["params"]) for p in points],
+        "balanced": [percent(p["val_score"]) for p in points],
+        "95% interval": [_interval(study, p["val_score"]) for p in points],
         "accuracy": [percent(p["val_accuracy"]) for p in points],
-        "95% interval": [_interval(study, p["val_accuracy"]) for p in points],
-        **{name: [count(p[name]) for p in points] for name in COSTS},
+        **{name: [count(p[name]) for p in points] for name in costs_on(study.board)},
         "epochs": [_epochs(study, p) for p in points],
         "family": [p["family"] + " *" * p["overall"] for p in points],
         "architecture": [p["architecture"] for p in points],
     }
+    if study.metric != "balanced":
+        del columns["accuracy"]
+        columns = {name.replace("balanced", "accuracy"): cells for name, cells in columns.items()}
     if not any(columns["95% interval"]):
         del columns["95% interval"]
     if not _mixed(points):
@@ -46,7 +55,8 @@ def print_front(study: Study, points: Sequence[Record], form: str) -> None:
     if form == "json":
         output.print_json(points)
     elif form == "csv":
-        writer = csv.DictWriter(sys.stdout, CSV_COLUMNS, extrasaction="ignore", lineterminator="\n")
+        columns = list(dict.fromkeys([*CSV_COLUMNS, *costs_on(study.board)]))
+        writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows({**p, "recipe": _exact(p["recipe"])} for p in points)
     elif points:
@@ -58,10 +68,16 @@ def print_front(study: Study, points: Sequence[Record], form: str) -> None:
             + " * marks the points that no family beats."
             * _mixed(points)
         )
-        if summary["counts"]["validation"] < FEW_IMAGES:
+        if study.metric == "balanced":
             output.say(
-                "With so few, each point is the luckiest of its size: trust the intervals, "
-                "and the test figure that `export` gives."
+                f"{BALANCED} Any one class as the answer scores {1 / study.task.classes:.1%}."
+            )
+        where = f"time is for {study.board.name} and " if study.board else ""
+        output.say(f"Estimates for the C form: {where}flash and RAM are bytes, without the frame.")
+        if study.effective_count("validation") < FEW_IMAGES:
+            output.say(
+                "With so few independent images, each point is the luckiest of its size: trust the "
+                "intervals, the test figure that `export` gives, and `mnistsearch crossvalidate`."
             )
 
 
@@ -98,6 +114,8 @@ def print_repeats(label: str, key: str, records: Sequence[Record], form: str) ->
     if form == "json":
         output.print_json(records)
         return
+    balanced = any(record["metric"] == "balanced" for record in records)
+    metric = "balanced_accuracy" if balanced else "accuracy"
     columns = {
         label: [r[key] for r in records],
         "params": [count(r["params"]) for r in records],
@@ -106,17 +124,21 @@ def print_repeats(label: str, key: str, records: Sequence[Record], form: str) ->
         "test": [_spread(r.get("test_mean"), r.get("test_std")) for r in records],
         "95% interval": [_range(r.get("test_interval")) for r in records],
         "pick": ["-" if r["trial"] is None else r["trial"] for r in records],
-        "its validation": [percent(r["val_accuracy"]) for r in records],
-        "its test": [percent(r.get("test_accuracy")) for r in records],
+        "its validation": [percent(r["val_score"]) for r in records],
+        "its test": [percent(r.get(f"test_{metric}")) for r in records],
+        "its interval": [_range(r.get("pick_test_interval")) for r in records],
+        "plain accuracy": [percent(r.get("test_accuracy") if balanced else None) for r in records],
     }
     for name, field, show in (
         ("ensemble params", "params", count),
-        ("ensemble validation", "val_accuracy", percent),
-        ("ensemble test", "test_accuracy", percent),
+        ("ensemble validation", f"val_{metric}", percent),
+        ("ensemble test", f"test_{metric}", percent),
     ):
         columns[name] = [show(r.get("ensemble", {}).get(field)) for r in records]
     columns = {name: cells for name, cells in columns.items() if set(cells) != {"-"}}
     output.print_table(list(columns), zip(*columns.values(), strict=True))
+    if balanced:
+        output.say(BALANCED)
     for pruned in (pruned for record in records for pruned in record["pruned"]):
         output.say(f"Trial {pruned['trial']} was pruned: {pruned['reason']}")
 
@@ -130,18 +152,12 @@ def progress(status: Status) -> str:
     return f"{trials}, {_clock(status.minutes)}{limit} minutes"
 
 
-def typed(study: Study, storage: str | None, command: str, rest: str = "") -> str:
-    """A command on this study, ready to paste. A store's password is left out."""
-    store = f"--storage {shlex.quote(str(study.store))}" if storage else ""
-    name = "-- " * study.name.startswith("-") + shlex.quote(study.name)
-    words = [store, rest, name] if study.name.startswith("-") else [name, rest, store]
-    return " ".join(filter(None, ["mnistsearch", command, *words]))
-
-
 def describe_data(study: Study) -> None:
     from mnistsearch.datasets import describe
 
     output.say("\n".join(describe(study.summary)))
+    if study.summary.get("usual_metric") == study.metric == "balanced":
+        output.say(f"The classes are uneven. {BALANCED} `--metric accuracy` counts images alike.")
 
 
 def _epochs(study: Study, point: Record) -> str:
@@ -157,7 +173,7 @@ def _mixed(points: Sequence[Record]) -> bool:
 
 def _interval(study: Study, accuracy: float) -> str:
     """Shown only where the validation split is small enough for it to matter."""
-    if (images := study.summary["counts"]["validation"]) >= FEW_IMAGES:
+    if (images := study.effective_count("validation")) >= FEW_IMAGES:
         return ""
     return _range(accuracy_interval(accuracy, images))
 

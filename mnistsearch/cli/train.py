@@ -9,6 +9,8 @@ from mnistsearch.cli import options, output
 @click.command("train")
 @click.argument("architecture", nargs=-1)
 @options.dataset
+@options.group
+@options.metric
 @click.option("--trial", type=int, metavar="T", help="Repeat this trial, on its study's images.")
 @click.option("--study", metavar="NAME", help="The trial's study. [default: the newest]")
 @click.option("--seed", type=int, metavar="S", help="[default: 0, or the trial's]")
@@ -43,6 +45,7 @@ def command(architecture: tuple[str, ...], form: str, **arguments: Any) -> None:
     if form == "json":
         figures = (
             "val_accuracy",
+            "val_balanced_accuracy",
             "val_loss",
             "images_per_second",
             "compile_seconds",
@@ -57,6 +60,7 @@ def command(architecture: tuple[str, ...], form: str, **arguments: Any) -> None:
         {
             "parameters": output.count(params),
             "validation": output.percent(result.val_accuracy),
+            "balanced": output.percent(result.score) if result.recipe.balanced else None,
             "recipe": result.recipe,
             "training": f"{result.train_seconds:.1f} s, {result.images_per_second:,.0f} images/s",
             "compiling": f"{result.compile_seconds:.1f} s",

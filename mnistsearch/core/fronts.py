@@ -5,9 +5,13 @@ from collections.abc import Iterable
 from mnistsearch.core.trials import Trial
 
 
-def pareto(among: Iterable[Trial]) -> list[Trial]:
-    """The complete trials that are more accurate than all smaller ones, smallest first."""
-    points = [(t.params, -t.result.val_accuracy, t.number, t) for t in among if t.result]
+def pareto(among: Iterable[Trial], by: str = "params") -> list[Trial]:
+    """The complete trials that are more accurate than all smaller ones, smallest first.
+
+    Their size is their parameters or one of their costs. Those that lack it are left out.
+    """
+    sizes = ((t.size(by), -t.result.score, t.number, t) for t in among if t.result)
+    points = [point for point in sizes if point[0] is not None]
     front, best = [], 1.0
     for _, error, _, trial in sorted(points):
         if error < best:

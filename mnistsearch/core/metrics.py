@@ -7,6 +7,10 @@ from typing import Any
 
 #: With fewer validation images than this, accuracies are shown with their intervals.
 FEW_IMAGES = 2000
+#: What a front can rank by, with its name in a sentence.
+METRICS = {"accuracy": "accuracy", "balanced": "balanced accuracy"}
+#: What is expected of the seeds' spread counts for as much as this many more seeds.
+PRIOR_SEEDS = 4
 
 
 def class_figures(labels: Iterable[int], answers: Iterable[int], classes: int) -> dict[str, Any]:
@@ -33,7 +37,7 @@ def class_figures(labels: Iterable[int], answers: Iterable[int], classes: int) -
     }
 
 
-def accuracy_interval(accuracy: float, count: int) -> tuple[float, float]:
+def accuracy_interval(accuracy: float, count: float) -> tuple[float, float]:
     """Wilson's 95% interval for an accuracy measured on `count` images."""
     z = statistics.NormalDist().inv_cdf(0.975)
     centre = count * accuracy + z**2 / 2
@@ -42,18 +46,40 @@ def accuracy_interval(accuracy: float, count: int) -> tuple[float, float]:
     return max(0.0, min(low, accuracy)), min(1.0, max(high, accuracy))
 
 
-def mean_interval(accuracies: Sequence[float], images: int) -> tuple[float, float]:
+def grouped_interval(
+    hits: Sequence[float], weights: Sequence[float], most: float
+) -> tuple[float, float]:
+    """A 95% interval from each group's weight, and the weight of the images that it got right.
+
+    The groups' scatter says how many independent images they are worth, up to `most`, and Wilson's
+    interval is taken for that many (after Korn and Graubard, 1998). With no error to go by, a group
+    counts as one image.
+    """
+    total, count = sum(weights), len(weights)
+    accuracy = min(sum(hits) / total, 1.0)
+    scatter = sum((hit - accuracy * own) ** 2 for hit, own in zip(hits, weights, strict=True))
+    worth = total**2 / sum(own**2 for own in weights)
+    if scatter > 1e-12:
+        worth = accuracy * (1 - accuracy) * total**2 / scatter * (count - 1) / count
+    return accuracy_interval(accuracy, min(worth, most))
+
+
+def mean_interval(accuracies: Sequence[float], images: float) -> tuple[float, float]:
     """A 95% interval for the seeds' mean accuracy, with both sources of chance in it.
 
     Wilson's interval covers the choice of images, and Student's the choice of seeds. Their
-    half-widths add as independent errors do.
+    half-widths add as independent errors do. Two or three seeds say little of their own spread,
+    so it is pooled with that of equally good models that err on different images, as in the
+    moderated t of Smyth (2004).
     """
     from scipy.special import stdtrit  # too slow an import for commands that only read
 
-    mean, freedom = statistics.fmean(accuracies), len(accuracies) - 1
+    mean, count = statistics.fmean(accuracies), len(accuracies)
     low, high = accuracy_interval(mean, images)
     seeds = 0.0
-    if freedom:
-        seeds = stdtrit(freedom, 0.975) * statistics.stdev(accuracies) / math.sqrt(len(accuracies))
+    if count > 1:
+        freedom, expected = count - 1 + PRIOR_SEEDS, mean * (1 - mean) / images
+        squares = (count - 1) * statistics.variance(accuracies) + PRIOR_SEEDS * expected
+        seeds = stdtrit(freedom, 0.975) * math.sqrt(squares / freedom / count)
     below, above = math.hypot(mean - low, seeds), math.hypot(high - mean, seeds)
     return max(0.0, mean - below), min(1.0, mean + above)

@@ -37,6 +37,8 @@ def summary(group: Sequence[Trial]) -> dict[str, Any]:
             "seed": trial.candidate.seed,
             "params": trial.params,
             "val_accuracy": trial.result.val_accuracy,
+            "val_balanced_accuracy": trial.result.val_balanced_accuracy,
+            "val_score": trial.result.score,
             "val_loss": trial.result.val_loss,
             "train_seconds": trial.result.train_seconds,
             "peak_memory": trial.result.peak_memory,
@@ -44,7 +46,7 @@ def summary(group: Sequence[Trial]) -> dict[str, Any]:
         for trial in group
         if trial.result
     ]
-    best = max(runs, key=lambda run: (run["val_accuracy"], -run["val_loss"]), default={})
+    best = max(runs, key=lambda run: (run["val_score"], -run["val_loss"]), default={})
     recipe = next((t.result.recipe for t in group if t.result), group[0].candidate.recipe)
     # Pruning can leave each seed with other widths.
     picked = next((t for t in group if t.number == best.get("trial")), group[0])
@@ -54,8 +56,8 @@ def summary(group: Sequence[Trial]) -> dict[str, Any]:
         "recipe": recipe.to_dict(),
         "seeds": len(group),
         "trial": best.get("trial"),
-        "val_accuracy": best.get("val_accuracy"),
-        **spread("val", [run["val_accuracy"] for run in runs]),
+        **{key: best.get(key) for key in ("val_accuracy", "val_balanced_accuracy", "val_score")},
+        **spread("val", [run["val_score"] for run in runs]),
         "runs": runs,
         "pruned": [{"trial": t.number, "reason": t.reason} for t in group if t.state == "pruned"],
     }

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mnistsearch.core.errors import InputError
+from mnistsearch.core.metrics import METRICS
 from mnistsearch.core.trials import Candidate
 from searchspace import COSTS, FAMILIES, Architecture, Recipe, Space, SpaceError, Task, checks
+from searchspace.boards import Board, parse_board, parse_bytes
 from searchspace.channels import channels_of
 from searchspace.checks import between, shown
 from searchspace.choices import PRIORS, check_name, default_ranges, narrowed
@@ -24,11 +26,16 @@ MAX_RUNS = 10_000
 #: The most parameters of an experiment or a teacher.
 MAX_PARAMS = 100_000_000
 MAX_NAME = 100
+#: The most parameters where a board stands in for a budget: about the most that minutes can train.
+BOARD_BUDGET = 50_000
 #: The keys that bound a cost, such as `max_ram`, with that cost's name.
 LIMITS = {f"max_{name}": name for name in COSTS}
 TYPES: dict[str, Any] = {
     **dict.fromkeys(["budget", "min_params"], between(int, 1, MAX_BUDGET)),
-    **dict.fromkeys(LIMITS, between(int, 1, 10**15)),
+    **{
+        key: between(float, 1e-6, 10**9) if COSTS[name].kind == "time" else between(int, 1, 10**15)
+        for key, name in LIMITS.items()
+    },
     **dict.fromkeys(["grey", "shapes"], bool),
     "max_epochs": between(int, 1, MAX_EPOCHS),
     "trials": between(int, 1, 1_000_000),
@@ -36,6 +43,7 @@ TYPES: dict[str, Any] = {
     "seed": between(int, 0, MAX_SEED - MAX_SEEDS),
     "sampler": Literal["evolution", "tpe", "nsga2", "random"],
     "family": Literal[FAMILIES],
+    "metric": Literal[tuple(METRICS)],
 }
 _PLAIN = str | int | float
 #: Settings that only sampling reads.
@@ -73,7 +81,7 @@ class Settings:
     families: tuple[str, ...] = FAMILIES[:1]
     min_params: int | None = None
     #: The most of each cost that has a limit, by the cost's name. `max_ram` reads one, too.
-    limits: Mapping[str, int] = field(default_factory=dict)
+    limits: Mapping[str, float] = field(default_factory=dict)
     max_epochs: int | None = None
     shapes: bool = True
     sampler: str = "evolution"
@@ -84,6 +92,11 @@ class Settings:
     experiments: tuple[Experiment, ...] = ()
     #: The study whose findings this one starts from.
     from_study: str | None = None
+    #: What trials are trained for and ranked by. Until a study has its images, None is their usual.
+    metric: str | None = None
+    #: The pattern or column that tells which images belong together.
+    group: str | None = None
+    board: Board | None = None
 
     @classmethod
     def of(cls, written: Mapping[str, Any] | None = None, /, **options: Any) -> "Settings":
@@ -102,9 +115,16 @@ class Settings:
             if odd := [v for each in space.values() for v in each if not isinstance(v, _PLAIN)]:
                 raise InputError(f"the space has no value {shown(odd[0])}. Give words or numbers.")
             values["space"] = space
+        if "max_ms" in values and "board" not in values:
+            raise InputError(
+                "max_ms is a time on a board. Give --board; `mnistsearch boards` lists them."
+            )
+        if not experiments and values.keys() & {"board", "max_flash"}:
+            flash = values.get("max_flash") or values["board"].flash  # a parameter takes a byte
+            values.setdefault("budget", max(min(BOARD_BUDGET, flash), values.get("min_params", 0)))
         if "budget" not in values:
             if not experiments:
-                raise InputError("a study needs a budget or experiments. Give --budget.")
+                raise InputError("a study needs a budget or experiments. Give --budget or --board.")
             for key in SAMPLING:
                 if key in values:
                     raise InputError(f"{key} applies to sampled trials. Add a budget or remove it.")
@@ -116,10 +136,22 @@ class Settings:
             values.setdefault("minutes", DEFAULT_MINUTES)
         return cls(**_with_limits(values), seed=seed, recipe=recipe, experiments=experiments)
 
-    def __getattr__(self, name: str) -> int | None:
+    def __getattr__(self, name: str) -> float | None:
         if name not in LIMITS:
             raise AttributeError(name)
         return self.limits.get(LIMITS[name])
+
+    def ranked_by(self, usual: str) -> "Settings":
+        """These settings with a metric, and with recipes that all train for it."""
+        written = {None: usual, True: "balanced", False: "accuracy"}[self.recipe.get("balanced")]
+        balanced = (metric := self.metric or written) == "balanced"
+        recipe = {key: value for key, value in self.recipe.items() if key != "balanced"}
+        experiments = tuple(
+            replace(each, recipe=replace(each.recipe, balanced=balanced))
+            for each in self.experiments
+        )
+        recipe |= {"balanced": True} if balanced else {}
+        return replace(self, metric=metric, recipe=recipe, experiments=experiments)
 
     def fixes(self, choice: str) -> bool:
         """Whether the study's recipe leaves a choice nothing to set."""
@@ -131,7 +163,7 @@ class Settings:
         if self.budget is None:
             return None
         ranges = narrowed(default_ranges(task), self.space)
-        space = Space(self.budget, self.families, self.min_params, self.limits, ranges)
+        space = Space(self.budget, self.families, self.min_params, self.limits, ranges, self.board)
         choices = space.choices(task)
         for name in self.space:
             if name not in choices:
@@ -160,6 +192,7 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         values = {key: getattr(self, key) for key in KEYS}
+        values["board"] = self.board and asdict(self.board)
         values["space"] = {name: list(each) for name, each in self.space.items()}
         values["experiments"] = [
             asdict(each) | {"architecture": str(each.architecture)} for each in self.experiments
@@ -169,6 +202,7 @@ class Settings:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
         values: dict[str, Any] = _with_limits(stored) | {
+            "board": stored.get("board") and Board(**stored["board"]),
             "families": tuple(stored["families"]),
             "space": {name: tuple(each) for name, each in stored.get("space", {}).items()},
             "experiments": _experiments(stored["experiments"], {}, 0, most=None),
@@ -213,6 +247,8 @@ def checked(key: str, value: Any) -> Any:
     """One plain setting, in its proper type."""
     if key == "sampler" and isinstance(value, str):
         value = value.lower().replace("-", "").replace("nsgaii", "nsga2")
+    if key in LIMITS and COSTS[LIMITS[key]].kind == "bytes" and isinstance(value, str):
+        value = parse_bytes(value)
     if key in TYPES:
         return _typed(key, value, TYPES[key])
     match key, value:
@@ -229,6 +265,14 @@ def checked(key: str, value: Any) -> Any:
             return str(value)
         case "dataset", _:
             raise InputError(f"dataset cannot be {shown(value)}. Give a name or a path, in quotes.")
+        case "board", _:
+            return parse_board(value)
+        case "group", str() if value:
+            return value
+        case "group", _:
+            raise InputError(
+                f"group cannot be {shown(value)}. Give a pattern or a column, in quotes."
+            )
         case "image_size", [height, width]:
             return "x".join(str(whole(key, side, 1, 10**6)) for side in (height, width))
         case "image_size", str():

@@ -15,6 +15,7 @@ class Epoch(TypedDict, total=False):
     accuracy: float
     val_loss: float
     val_accuracy: float
+    val_balanced_accuracy: float
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ class Trial:
     candidate: Candidate
     params: int
     #: Its value for each of `COSTS`.
-    costs: Mapping[str, int | None] = field(default_factory=dict)
+    costs: Mapping[str, float | None] = field(default_factory=dict)
     #: The choices that describe the candidate, by name; empty unless it was sampled.
     choices: dict[str, Any] = field(default_factory=dict)
     result: Result | None = None
@@ -166,8 +167,12 @@ class Trial:
 
     @property
     def macs(self) -> int:
-        return self.costs["macs"] or 0
+        return int(self.costs["macs"] or 0)
 
     @property
-    def ram(self) -> int | None:
+    def ram(self) -> float | None:
         return self.costs["ram"]
+
+    def size(self, by: str) -> float | None:
+        """Its parameters, or one of its costs."""
+        return self.params if by == "params" else self.costs[by]

@@ -10,12 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.core.metrics import METRICS
 from mnistsearch.datasets.preparation import Preparation, preparation_for
 from searchspace import Shape, Task
 
-#: Stored form: this line, a line of JSON, then each split's labels and each split's pixels.
+#: Stored form: this line, a line of JSON, then each split's labels, each split's groups if the
+#: header says so, and each split's pixels. Format 1 has neither groups nor an encoding.
 MAGIC = b"mnistsearch dataset\n"
-VERSION = 1
+VERSION = 2
+#: Classes are uneven if one has more than this many times the training images of another.
+UNEVEN = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +28,29 @@ class Split:
     images: NDArray[np.uint8]
     #: Indices into the data set's class names.
     labels: NDArray[np.int32]
+    #: Images of one video or patient share a number. None where each image is on its own.
+    groups: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def class_weights(self) -> NDArray[np.float64]:
+        """A weight for each image, with a mean of one, by which all classes count the same."""
+        weights = 1 / np.bincount(self.labels)[self.labels]
+        return weights / weights.mean()
+
+    def weights(self, metric: str) -> NDArray[np.float64]:
+        return self.class_weights if metric == "balanced" else np.ones(len(self))
+
+    def effective_count(self, metric: str) -> float:
+        """So many independent images would measure as surely, if a group's are all right or wrong.
+
+        This is Kish's effective sample size, over the groups' weights.
+        """
+        weights = self.weights(metric)
+        totals = weights if self.groups is None else np.bincount(self.groups, weights)
+        return round(float(totals.sum() ** 2 / (totals**2).sum()), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +72,11 @@ class Dataset:
     @property
     def splits(self) -> dict[str, Split]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def usual_metric(self) -> str:
+        counts = np.bincount(self.train.labels)
+        return "balanced" if counts.max() > UNEVEN * counts.min() else "accuracy"
 
     @cached_property
     def digest(self) -> str:
@@ -80,6 +109,11 @@ class Dataset:
             "class_counts": counts,
             "commonest_class": self.class_names[commonest],
             "commonest_accuracy": counts["validation"][commonest] / len(self.validation),
+            "usual_metric": self.usual_metric,
+            "effective_counts": {
+                metric: {name: split.effective_count(metric) for name, split in self.splits.items()}
+                for metric in METRICS
+            },
             "notes": list(self.notes),
         }
 
@@ -104,12 +138,10 @@ class Dataset:
                     f"reads up to {VERSION}. Upgrade mnistsearch."
                 )
             ends = np.cumsum(header["counts"])
-            labels = np.frombuffer(data, "<i4", ends[-1], offset)
-            pixels = np.frombuffer(data, np.uint8, offset=offset + labels.nbytes)
-            images = pixels.reshape(len(labels), *header["shape"])
-            train, validation, test = map(
-                Split, np.split(images, ends[:-1]), np.split(labels, ends[:-1])
-            )
+            numbers = np.frombuffer(data, "<i4", ends[-1] * (1 + ("groups" in header)), offset)
+            pixels = np.frombuffer(data, np.uint8, offset=offset + numbers.nbytes)
+            columns = pixels.reshape(ends[-1], *header["shape"]), *numbers.reshape(-1, ends[-1])
+            train, validation, test = map(Split, *(np.split(each, ends[:-1]) for each in columns))
             names, notes = tuple(header["class_names"]), tuple(header["notes"])
             dataset = cls(
                 header["name"], names, train, validation, test, notes, header.get("encoding", {})
@@ -129,10 +161,12 @@ class Dataset:
             "shape": self.train.images.shape[1:],
             "counts": [len(split) for split in self.splits.values()],
             **({"encoding": self.encoding} if self.encoding else {}),
+            **({} if self.train.groups is None else {"groups": True}),
         }
 
     def _arrays(self) -> list[NDArray[Any]]:
         splits = self.splits.values()
-        return [np.ascontiguousarray(split.labels, "<i4") for split in splits] + [
+        numbers = [split.labels for split in splits] + [split.groups for split in splits]
+        return [np.ascontiguousarray(each, "<i4") for each in numbers if each is not None] + [
             np.ascontiguousarray(split.images, np.uint8).ravel() for split in splits
         ]

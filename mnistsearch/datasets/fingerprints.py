@@ -62,7 +62,7 @@ def spectra(images: Floats, view: View) -> Floats:
 
 
 #: With each description, how far the covariance of its alterations is shrunk to a sphere.
-SHRINKAGE = {thumbnails: 0.05, spectra: 0.5}
+SHRINKAGE: dict[object, float] = {thumbnails: 0.05, spectra: 0.5}
 
 
 class Fingerprints:
@@ -76,7 +76,9 @@ class Fingerprints:
         for turn in range(ALTERATIONS):
             low, high = (-0.06, -0.06, -0.03, 1, 0.8), (0.06, 0.06, 0.03, 1.3, 1.25)
             view, some = View(*rng.uniform(low, high).tolist()), slice(turn % step, None, step)
-            changes.append(describe(255 * (images[some] / 255) ** view.gamma, view) - plain[some])
+            changes.append(
+                describe(np.power(images[some] / 255, view.gamma) * 255, view) - plain[some]
+            )
         within = np.concatenate(changes)
         variances, axes = np.linalg.eigh(within.T @ within)
         whitening = axes / np.sqrt(abs(variances) + SHRINKAGE[describe] * variances.mean() + 1e-6)

@@ -46,7 +46,7 @@ def observations(
                 images=epochs * train_images,
                 epochs=standard_epochs(epochs, train_images),
                 loss=loss / guessing,
-                errors=validation_images * (1 - (result.val_accuracy if result else 0)),
+                errors=validation_images * (1 - (result.score if result else 0)),
                 capacity=trial.params / train_images / loss,
                 penalty=_penalty(architecture, task, trial.params),
             )

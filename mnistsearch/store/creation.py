@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, insert, select
 
+from mnistsearch.core.metrics import METRICS
 from mnistsearch.core.settings import Settings
 from mnistsearch.store.database import Database
 from mnistsearch.store.optuna_tables import METRIC_NAMES, OWNER, studies
-from mnistsearch.store.records import OBJECTIVES
 from mnistsearch.store.schema import searches
 from mnistsearch.store.study import study_rows
 from searchspace import Shape, Task
@@ -34,7 +34,8 @@ def add_study(
     """Add a study with no trials, and return its row."""
     space = settings.search_space(Task(Shape(*summary["shape"]), len(summary["class_names"])))
     attrs = {"budget": settings.budget, "dataset": summary["name"], "seed": settings.seed}
-    _add_to_optuna(database, connection, name, attrs | {OWNER: columns["uuid"]})
+    metric = METRICS[settings.metric or "accuracy"]
+    _add_to_optuna(database, connection, name, metric, attrs | {OWNER: columns["uuid"]})
     texts = {
         "settings": settings.to_dict(),
         "ranges": space.ranges if space else {},
@@ -46,7 +47,7 @@ def add_study(
 
 
 def _add_to_optuna(
-    database: Database, connection: Connection, name: str, attrs: Mapping[str, Any]
+    database: Database, connection: Connection, name: str, metric: str, attrs: Mapping[str, Any]
 ) -> None:
     from optuna.study import StudyDirection
 
@@ -54,6 +55,6 @@ def _add_to_optuna(
 
     with database.joined(connection) as storage, quiet():
         study = storage.create_new_study([StudyDirection.MINIMIZE, StudyDirection.MAXIMIZE], name)
-        storage.set_study_system_attr(study, METRIC_NAMES, list(OBJECTIVES))
+        storage.set_study_system_attr(study, METRIC_NAMES, ["parameters", f"validation {metric}"])
         for key, value in attrs.items():
             storage.set_study_user_attr(study, key, value)

@@ -61,7 +61,8 @@ def _upgrade(database: Database) -> None:
         if (found := database.format(connection)) == schema.FORMAT:
             return
         schema.metadata.create_all(connection)
-        if found:
+        # Format 3 has the present tables. Its settings and results only lack some keys.
+        if found in (1, 2):
             log.info("Moving the store from format %d to format %d.", found, schema.FORMAT)
             if not database.file:  # a worker of the old release may still be writing
                 connection.execute(text(f"LOCK TABLE {', '.join(OLD_TABLES)}"))

@@ -14,10 +14,10 @@ from sqlalchemy import Row
 
 from mnistsearch.core.trials import Candidate, Epoch, Result, Stage, Trial
 from mnistsearch.store.optuna_tables import CONSTRAINT, Record
-from searchspace import COSTS, Architecture, Recipe, Space, Task
-from searchspace.costs import costs
+from searchspace import Architecture, Recipe, Space, Task
+from searchspace.boards import Board
+from searchspace.costs import Costs
 
-OBJECTIVES = ("parameters", "validation accuracy")
 RECIPE, RESULT, STAGE = "mnistsearch:recipe", "mnistsearch:result", "mnistsearch:stage"
 
 _architecture = functools.lru_cache(maxsize=1024)(Architecture.parse)
@@ -45,7 +45,7 @@ def new_record(
         "origin": candidate.origin,
         "seed": candidate.seed,
         **{key: value for key, value in optional.items() if value is not None},
-        **costs(architecture, task),
+        **Costs(architecture, task, space.board if space else None),
     }
     exact: dict[str, Any] = {RECIPE: candidate.recipe.to_dict()}
     if candidate.stage:
@@ -70,10 +70,15 @@ def result_attrs(result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
     """The user attributes and the system attributes that a result adds."""
     exact = {f.name: getattr(result, f.name) for f in fields(result) if f.name != "curve"}
     shown = {"recipe": str(result.recipe), "val_loss": result.val_loss}
+    if result.val_balanced_accuracy is not None:
+        shown |= {
+            "val_accuracy": result.val_accuracy,
+            "val_balanced_accuracy": result.val_balanced_accuracy,
+        }
     return shown, {RESULT: exact | {"recipe": result.recipe.to_dict()}}
 
 
-def read_trial(record: Record | None, row: Row[Any], task: Task) -> Trial:
+def read_trial(record: Record | None, row: Row[Any], task: Task, board: Board | None) -> Trial:
     """A trial from its record and its row of the queue. Raises ValueError if either is damaged."""
     if record is None or record.damaged:
         raise ValueError("its record cannot be read")
@@ -96,9 +101,6 @@ def read_trial(record: Record | None, row: Row[Any], task: Task) -> Trial:
         if row.state == "complete":
             curve = msgspec.json.decode(getattr(row, "curve", "[]"), type=tuple[Epoch, ...])
             result = msgspec.convert(exact[RESULT] | {"curve": curve}, Result)
-        # A cost that is newer than the trial is worked out now.
-        known = {n: shown[n] if n in shown else COSTS[n].measure(architecture, task) for n in COSTS}
-        own = msgspec.convert(known, dict[str, int | None])
     except (LookupError, TypeError, AttributeError, msgspec.MsgspecError) as error:
         raise ValueError(f"{type(error).__name__}: {error}") from None
     said = {key: shown.get(key) for key in ("reason", "host", "device")}
@@ -107,7 +109,7 @@ def read_trial(record: Record | None, row: Row[Any], task: Task) -> Trial:
         row.state,
         candidate,
         row.params,
-        own,
+        Costs(architecture, task, board),
         record.params,
         result,
         needs=row.needs,

@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 #: Raise this with any change that an earlier release would misread, and migrate older stores.
-FORMAT = 3
+FORMAT = 4
 
 metadata = MetaData()
 
@@ -81,6 +81,7 @@ queue = Table(
     Column("family", Text, nullable=False),
     Column("params", BigInteger, nullable=False),
     Column("teacher", Text),
+    # Plain or balanced, as the study ranks.
     Column("val_accuracy", Double),
     Column("on_front", Boolean, nullable=False, default=False),
     # How many times this candidate was lost before.

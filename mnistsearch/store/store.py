@@ -104,10 +104,13 @@ class Store:
         self, settings: Settings, dataset: "Dataset", learnt: Sequence[Observation] = ()
     ) -> Study:
         """Queue a study with a copy of its data set. Nothing is stored unless all is well."""
+        settings = settings.ranked_by(dataset.usual_metric)
         settings.check(dataset.task)
         summary, key = dataset.summary(), uuid.uuid4().hex
         word = "".join(letter if letter.isalnum() else "-" for letter in dataset.name[:60])
         stem = f"{word.strip('-') or 'images'}-{settings.budget or 'experiments'}"
+        if settings.board:
+            stem = f"{stem.rpartition('-')[0]}-{settings.board.name}"
         self.database.load_optuna()
         with self.database.exclusive() as connection:
             name = free_name(connection, settings.name or stem)

@@ -18,12 +18,14 @@ from mnistsearch.core.fronts import pareto
 from mnistsearch.core.settings import Settings, checked
 from mnistsearch.core.trials import Candidate, Observation, Trial
 from mnistsearch.store import database, images, optuna_tables, records
+from mnistsearch.store.commands import typed
 from mnistsearch.store.database import StoreError
 from mnistsearch.store.optuna_tables import OWNER, studies, study_attrs
 from mnistsearch.store.progress import STATES
 from mnistsearch.store.schema import models, queue, searches, workers
 from mnistsearch.store.transaction import COLUMNS, Transaction, count_trials, with_checksum
-from searchspace import FAMILIES, Architecture, Shape, Space, Task
+from searchspace import COSTS, FAMILIES, Architecture, Shape, Space, Task, way_out
+from searchspace.costs import costs_on
 
 if TYPE_CHECKING:
     from mnistsearch.datasets import Dataset
@@ -88,6 +90,7 @@ class Study:
         try:
             self.created = datetime.fromtimestamp(row.created, UTC)
             self.settings = settings = Settings.from_dict(json.loads(row.settings))
+            self.board = settings.board
             #: The data set's `summary()`.
             self.summary: dict[str, Any] = json.loads(row.summary)
             self.task = Task(Shape(*self.summary["shape"]), len(self.summary["class_names"]))
@@ -98,7 +101,7 @@ class Study:
             self.space: Space | None = None
             if settings.budget:
                 bounds = settings.budget, settings.families, settings.min_params, settings.limits
-                self.space = Space(*bounds, ranges)
+                self.space = Space(*bounds, ranges, settings.board)
         except (ValueError, LookupError, TypeError, AttributeError, InputError) as error:
             raise StoreError(
                 f"study {self.name!r} is damaged ({type(error).__name__}). "
@@ -119,7 +122,12 @@ class Study:
     @property
     def metric(self) -> str:
         """What its front ranks by: "accuracy" or "balanced"."""
-        return "balanced" if self.settings.recipe.get("balanced") else "accuracy"
+        return self.settings.metric or "accuracy"
+
+    def effective_count(self, split: str) -> float:
+        """For an interval of its metric: how many independent images a split is worth."""
+        counts = self.summary.get("effective_counts", {}).get(self.metric, self.summary["counts"])
+        return counts[split]
 
     def status(self) -> Status:
         with self.reading() as (connection, row):
@@ -182,18 +190,27 @@ class Study:
         """Whether a network is within all of the study's limits, and so may be on the front."""
         return not self.space or self.space.admits(architecture, self.task)
 
-    def front(self, family: str | None = None) -> list[Trial]:
-        """The front of all trials or of one family's, smallest first. Each has its model."""
-        return self.fronts().get(family, []) if family else pareto(self._leaders())
+    def front(self, family: str | None = None, by: str = "params") -> list[Trial]:
+        """The front of all trials or of one family's, smallest first. Each has its model.
 
-    def fronts(self) -> dict[str, list[Trial]]:
+        Size is `by` parameters, or by one of the costs.
+        """
+        return pareto((t for t in self.leaders() if family in (None, _family(t))), self._size(by))
+
+    def fronts(self, by: str = "params") -> dict[str, list[Trial]]:
         """The front of each family that has a complete trial."""
-        leaders = self._leaders()
-        fronts = {
-            family: pareto(t for t in leaders if t.candidate.architecture.family == family)
-            for family in FAMILIES
-        }
+        leaders, by = self.leaders(), self._size(by)
+        fronts = {name: pareto((t for t in leaders if _family(t) == name), by) for name in FAMILIES}
         return {family: front for family, front in fronts.items() if front}
+
+    def leaders(self) -> list[Trial]:
+        """The trials that are on their family's front by parameters or by any cost."""
+        return self._select(queue.c.on_front)
+
+    @property
+    def sizes(self) -> list[str]:
+        """What its fronts can be drawn against."""
+        return ["params", *costs_on(self.board)]
 
     def model(self, number: int) -> bytes:
         """A trial's model, as the bytes of a .keras file."""
@@ -201,7 +218,8 @@ class Study:
         this = models.c.study == self.uuid, models.c.number == number
         with self.reading() as (connection, _):
             row = connection.execute(select(models).where(*this)).first()
-        again = f"`mnistsearch train --trial {number} --out model.keras` trains it again."
+        command = typed(self, "train", f"--trial {number} --out model.keras", "--study")
+        again = f"`{command}` trains it again."
         if row and with_checksum(row.data)["sha256"] == row.sha256:
             return row.data
         if row:
@@ -227,6 +245,8 @@ class Study:
     def enqueue(self, candidates: Iterable[Candidate]) -> list[int]:
         """Queue candidates for the workers, and return their trials' numbers."""
         candidates = list(candidates)
+        if any(each.recipe.balanced != (self.metric == "balanced") for each in candidates):
+            raise InputError("a study trains all its trials for its metric. Leave out balanced.")
         with self.writing() as transaction:
             if any(candidate.origin == "enqueued" for candidate in candidates):
                 transaction.progress.reopen()
@@ -294,8 +314,11 @@ class Study:
         latest = numbers.order_by(queue.c.number.desc()).limit(count)
         return self._select(queue.c.number.in_(latest.correlate(None)))
 
-    def _leaders(self) -> list[Trial]:
-        return self._select(queue.c.on_front)
+    def _size(self, by: str) -> str:
+        if by not in self.sizes:
+            advice = "Search with --board." if by in COSTS else way_out(by, self.sizes)
+            raise InputError(f"study {self.name!r} has no front by {by!r}. {advice}")
+        return by
 
     def _rows(self, columns: Iterable[Any], *where: ColumnElement[bool]) -> Select[Any]:
         return select(*columns).where(queue.c.study == self.uuid, *where).order_by(queue.c.number)
@@ -317,7 +340,7 @@ class Study:
         found = optuna_tables.read(connection, study.study_id, [row.number for row in rows])
         for row in rows:
             try:
-                yield records.read_trial(found.get(row.number), row, self.task)
+                yield records.read_trial(found.get(row.number), row, self.task, self.board)
             except ValueError as error:
                 problem = f"trial {row.number} of study {self.name!r} is damaged ({error})"
                 if strict:
@@ -325,3 +348,7 @@ class Study:
                 if row.number not in self._damaged:
                     log.warning("Warning: %s, and is left out.", problem)
                 self._damaged.add(row.number)
+
+
+def _family(trial: Trial) -> str:
+    return trial.candidate.architecture.family

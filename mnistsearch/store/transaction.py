@@ -1,17 +1,20 @@
 """One change to a study, made under its lock: to Optuna's record and the side tables together."""
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
+from mnistsearch.core.fronts import pareto
 from mnistsearch.core.trials import Candidate, Delivery, Trial
 from mnistsearch.store import database, optuna_tables, records
 from mnistsearch.store.optuna_tables import CONSTRAINT, Record
 from mnistsearch.store.progress import LIMITED, Counts, Progress
 from mnistsearch.store.schema import checkpoints, models, queue, searches
+from searchspace.costs import Costs
 
 if TYPE_CHECKING:
     from mnistsearch.store.study import Study
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 ATTEMPTS = 3
 #: Beside those of kept models, the latest checkpoints stay: about so many bytes, within so many.
 CHECKPOINT_BYTES, CHECKPOINTS = 64 << 20, (8, 300)
+NEWCOMER = 2**31
 #: The queue's columns, but for the learning curve.
 COLUMNS = tuple(column for column in queue.c if column.name != "curve")
 
@@ -100,10 +104,16 @@ class Transaction:
 
     def trial(self, row: Row[Any]) -> Trial | None:
         """None if it is damaged."""
-        try:
-            return records.read_trial(self.record(row.number), row, self.study.task)
-        except ValueError:
-            return None
+        return next(self.trials([row]), None)
+
+    def trials(self, rows: Sequence[Row[Any]]) -> Iterator[Trial]:
+        """Those that are not damaged."""
+        found = optuna_tables.read(self.connection, self.optuna_id, [row.number for row in rows])
+        for row in rows:
+            with contextlib.suppress(ValueError):
+                yield records.read_trial(
+                    found.get(row.number), row, self.study.task, self.study.board
+                )
 
     def add(
         self, candidates: Sequence[Candidate], drafts: Sequence[Record] = (), **columns: Any
@@ -218,12 +228,16 @@ class Transaction:
     def complete(self, row: Row[Any], delivery: Delivery) -> None:
         """Record a result, moving its family's front and the kept models in the same step."""
         candidate, result = delivery.candidate, delivery.result
-        accuracy, place = result.val_accuracy, {"study": self.study.uuid, "number": row.number}
+        accuracy, place = result.score, {"study": self.study.uuid, "number": row.number}
         if candidate.unpruned:
             row = self._narrowed(row, candidate)
-        rivals = self.rows(queue.c.on_front, queue.c.family == row.family)
-        matched = any(r.params <= row.params and r.val_accuracy >= accuracy for r in rivals)
-        on_front = self.study.admits(candidate.architecture) and not matched
+        rivals = list(self.trials(self.rows(queue.c.on_front, queue.c.family == row.family)))
+        costs = Costs(candidate.architecture, self.study.task, self.study.board)
+        # Of equal trials the earlier to finish leads, so this one is compared under a last number.
+        own = Trial(NEWCOMER, "complete", candidate, row.params, costs, result=result)
+        among = [*rivals, own] if self.study.admits(candidate.architecture) else rivals
+        leaders = {trial.number for by in self.study.sizes for trial in pareto(among, by)}
+        on_front = NEWCOMER in leaders
         self.tell(row.number, "complete", *records.result_attrs(result), [row.params, accuracy])
         scores = {"val_accuracy": accuracy, "on_front": on_front, "curve": json.dumps(result.curve)}
         self.change(queue.c.number == row.number, state="complete", lease=None, **scores)
@@ -234,10 +248,12 @@ class Transaction:
             least, most = CHECKPOINTS
             self._drop_checkpoints(min(max(CHECKPOINT_BYTES // len(weights), least), most))
             self.connection.execute(insert(checkpoints), place | with_checksum(weights))
-        beaten = [r for r in rivals if r.params >= row.params and r.val_accuracy <= accuracy]
+        beaten = [rival for rival in rivals if rival.number not in leaders]
         if on_front and beaten:
             self.change(queue.c.number.in_([r.number for r in beaten]), on_front=False)
-            dropped = models.c.number.in_([r.number for r in beaten if r.origin == "sampled"])
+            dropped = models.c.number.in_(
+                [r.number for r in beaten if r.candidate.origin == "sampled"]
+            )
             self.connection.execute(
                 delete(models).where(models.c.study == self.study.uuid, dropped)
             )

@@ -35,11 +35,11 @@ OnEpoch = Callable[[Epoch, int], None]
 
 
 class Check(NamedTuple):
-    """The members' weights and statistics at some step, and their accuracies and losses."""
+    """The members' weights and statistics at some step, and what validation made of them."""
 
     weights: list[np.ndarray]
     statistics: np.ndarray
-    scores: np.ndarray
+    scores: list[Epoch]
 
 
 class Cohort:
@@ -56,7 +56,7 @@ class Cohort:
         self.recipe = recipe = members[0].recipe
         self.batches = batches = batches_of(dataset.train, recipe.batch, gpu)
         self.loop = loop = loop_for(frame, dataset.task, recipe.optimizer == "soap", gpu)
-        self.learners = [Learner(member, loop.layout, len(dataset.train)) for member in members]
+        self.learners = [Learner(member, loop.layout, dataset.train) for member in members]
         lanes = self.learners + self.learners[-1:] * (size - len(members))
         first = {learner: learner.first_weights() for learner in self.learners}
         self.state = loop.optimizer.start(
@@ -64,8 +64,7 @@ class Cohort:
         )
         self.feeds = Feeds(lanes, batches, taught)
         self.validation = Validation(loop, batches, dataset.validation, taught is not None)
-        check_steps = self.validation.statistics_steps + self.validation.scoring_steps
-        self.length = Length(recipe, batches.steps_per_epoch, check_steps)
+        self.length = Length(recipe, batches.steps_per_epoch, self.validation.steps)
         self.steps, self.turned_at, self.seconds, self.validating = 0, 0, 0.0, 0.0
         self.speed: Speed | None = None
         #: Runs that agree in this have the same compiled loop.
@@ -94,7 +93,7 @@ class Cohort:
             if self._living() and (last or (length.checks_after(number) and not prunes)):
                 check = self._check()
                 # Only a network that trains alone can have a schedule that follows its loss.
-                loss = check.scores[0, 1]
+                loss = check.scores[0]["val_loss"]
                 least, flat = (loss, 0) if loss < least else (least, flat + 1)
                 if not flat or not recipe.stop_after:
                     chosen = check
@@ -160,7 +159,7 @@ class Cohort:
                 break
             outcome = self._call(feed, count)
             self.steps += count
-            sums += np.asarray(outcome.scores)[: len(sums)]
+            sums += np.asarray(outcome.scores)[: len(sums), :2]
             self._drop_diverged(sums)
             if not self._living():
                 return
@@ -202,10 +201,13 @@ class Cohort:
         weights = [np.asarray(group) for group in self.state.weights]
         scores = validation.scores(self.state, statistics)
         self._drop_diverged(statistics, scores, *weights)
-        for learner, (accuracy, loss) in zip(self.learners, scores.tolist(), strict=False):
-            learner.curve[-1].update(Epoch(val_accuracy=accuracy, val_loss=loss))
+        points = []
+        for learner, row in zip(self.learners, scores.tolist(), strict=False):
+            loss = row[0 if learner.recipe.balanced else 2]
+            points.append(Epoch(val_loss=loss, val_accuracy=row[3], val_balanced_accuracy=row[1]))
+            learner.curve[-1].update(points[-1])
         self.validating += time.perf_counter() - started
-        return Check(weights, statistics, scores)
+        return Check(weights, statistics, points)
 
     def _drop_diverged(self, *values: np.ndarray) -> None:
         """A dropped member's numbers stay in the loop, where no other member reads them."""
@@ -217,11 +219,11 @@ class Cohort:
     def _trained(self, at: int, check: Check | None) -> Trained:
         assert check is not None
         learner, cut = self.learners[at], self.length.recipe
-        accuracy, loss = check.scores[at].tolist()
+        scores = check.scores[at]
         result = Result(
             replace(learner.recipe, epochs=cut.epochs, steps=cut.steps, max_steps=cut.max_steps),
-            accuracy,
-            loss,
+            scores["val_accuracy"],
+            scores["val_loss"],
             tuple(learner.curve),
             train_seconds=self.seconds,
             total_train_seconds=self.seconds,
@@ -230,5 +232,6 @@ class Cohort:
             validate_seconds=self.validating,
             peak_memory=peak_memory(),
             uncut_seconds=self.length.uncut_seconds,
+            val_balanced_accuracy=scores["val_balanced_accuracy"],
         )
         return learner.trained(result, [group[at] for group in check.weights], check.statistics[at])

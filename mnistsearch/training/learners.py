@@ -8,6 +8,7 @@ import numpy as np
 
 from mnistsearch.core.errors import CandidateError
 from mnistsearch.core.trials import Epoch, Result
+from mnistsearch.datasets.dataset import Split
 from mnistsearch.training import keras_model
 from mnistsearch.training.checkpoints import Checkpoint
 from mnistsearch.training.focus import Focus
@@ -36,11 +37,13 @@ class Trained:
 class Learner:
     """All its random numbers come from its own seed, so no other member changes its run."""
 
-    def __init__(self, member: Member, layout: Layout, images: int) -> None:
+    def __init__(self, member: Member, layout: Layout, train: Split) -> None:
         assert member.recipe.rate is not None
         self.member, self.recipe, self.rate = member, member.recipe, member.recipe.rate
         self.rng = np.random.default_rng(member.seed)
-        self.focus = Focus(images, member.recipe.focus)
+        self.focus = Focus(
+            len(train), self.recipe.focus, train.class_weights if self.recipe.balanced else None
+        )
         self.mask = Mask(layout, member.architecture)
         self.pruning = Pruning(self.mask, member.recipe.prune_to)
         self.curve: list[Epoch] = []

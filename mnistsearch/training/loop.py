@@ -39,7 +39,8 @@ class Run(NamedTuple):
 
 class Outcome(NamedTuple):
     state: State
-    #: For each member, sums over the steps: of loss and accuracy, and of the batches' moments.
+    #: For each member, sums over the steps: of loss and accuracy, weighted and then plain, and of
+    #: the batches' moments. An image of no weight counts in neither.
     scores: Tensor
     moments: Tensor
     #: For each image of each step, the probability that went to other classes than its own.
@@ -88,7 +89,7 @@ class Loop:
             misses = backend.with_row(so_far.misses, at, missed)
             return Outcome(state, so_far.scores + score, so_far.moments + seen, misses)
 
-        shapes = known[1].shape[:2], known[1].shape, run.labels.shape
+        shapes = (known[1].shape[0], 4), known[1].shape, run.labels.shape
         start = Outcome(self.optimizer.aged(state), *map(ops.zeros, shapes))
         return backend.repeat(count, step, start)
 
@@ -122,7 +123,9 @@ class Loop:
         answers = ops.min(ops.where(below < 0, np.int32(len(classes)), classes), axis=0)
         hits = ops.cast(ops.equal(classes, answers), "float32")
         weights = run.weights / logits.shape[1]
-        score = ops.sum(ops.stack([-log_shares, hits]) * (truth * weights), axis=(1, 2))
+        each = ops.sum(ops.stack([-log_shares, hits]) * truth, axis=1)
+        shares = ops.stack([weights, ops.sign(weights) / logits.shape[1]])
+        score = ops.reshape(ops.sum(shares[:, None] * each, axis=2), (4,))
         seen = [network.moments[norm.name][..., 0] for norm in layout.norms]
         seen = ops.concatenate(seen, axis=1) if seen else statistics
         return ops.sum(logits * (error * weights)), (score, seen, missed)

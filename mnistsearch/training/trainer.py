@@ -91,7 +91,13 @@ def train_teacher(
     if recipe.teacher is None:
         raise InputError("the recipe names no teacher. Give it one.")
     whole = deadline and replace(deadline, may_cut=False)
-    return train(Architecture.parse(recipe.teacher), dataset, Recipe(), seed, deadline=whole)
+    return train(
+        Architecture.parse(recipe.teacher),
+        dataset,
+        Recipe(balanced=recipe.balanced),
+        seed,
+        deadline=whole,
+    )
 
 
 def _as_memory_allows(

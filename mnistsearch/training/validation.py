@@ -29,8 +29,10 @@ class Validation:
         steps = min(runs * batches.run_steps, batches.steps_per_epoch)
         self.statistics_steps = steps * bool(layout.norms)
         self.scoring_steps = math.ceil(len(split) / batches.batch)
-        images = (self.statistics_steps + self.scoring_steps) * batches.batch
-        self.forward_only = images * layout.architecture.macs(layout.task) > LARGE_CHECK
+        self.steps = self.statistics_steps + self.scoring_steps
+        self.forward_only = (
+            self.steps * batches.batch * layout.architecture.macs(layout.task) > LARGE_CHECK
+        )
 
     def scoring_seconds(self, step: float) -> float:
         """How long scoring takes, if a training step takes this long."""
@@ -46,16 +48,19 @@ class Validation:
             return np.stack([mean, np.maximum(square - mean**2, 0)], axis=1)
 
     def scores(self, state: State, statistics: np.ndarray) -> np.ndarray:
-        """For each member, its accuracy and its cross-entropy."""
+        """For each member, its cross-entropy and accuracy: balanced, and then plain."""
         steps, batch = self._batches.run_steps, self._batches.batch
-        sums = np.zeros((len(statistics), 2))
+        sums = np.zeros((len(statistics), 4))
         for done in range(0, self.scoring_steps, steps):
             rows = np.arange(done * batch, (done + steps) * batch, dtype="int32")
             rows = rows.reshape(steps, 1, batch).repeat(len(statistics), axis=1)
             count = min(steps, self.scoring_steps - done)
             sums += np.asarray(self._look(state, self._split, rows, count, statistics).scores)
-        losses, hits = batch * sums.T
-        return np.stack([hits.round(), losses], axis=1) / len(self._split)
+        means = batch * sums / len(self._split)
+        # Rounding makes equal accuracies equal, however their floats were summed.
+        means[:, 1] = means[:, 1].round(6).clip(0, 1)
+        means[:, 3] = (batch * sums[:, 3]).round() / len(self._split)
+        return means
 
     def rehearse(self, state: State, rows: np.ndarray) -> None:
         for split in self._batches.split, self._split:
@@ -75,7 +80,7 @@ class Validation:
         run = Run(
             self._batches.gathered(split, rows),
             split.labels[rows],
-            within.astype("float32"),
+            (within * split.class_weights[rows]).astype("float32"),
             step_scalars(np.ones(lanes), np.zeros(lanes), np.zeros(lanes), 0.0),
             np.zeros(lanes, "int32"),
             [np.ones((*lanes, *shape), "float32") for shape in (logits, [2]) if self._taught],

@@ -48,24 +48,37 @@ def room(digest: str, candidate: Candidate, *, fetch: Fetch) -> int:
 
 
 def teach(
-    digest: str, architecture: str, seed: int, deadline: Deadline | None, *, fetch: Fetch
+    digest: str, recipe: Recipe, seed: int, deadline: Deadline | None, *, fetch: Fetch
 ) -> bytes:
-    trained = training.train_teacher(
-        Recipe(teacher=architecture), _dataset(digest, fetch), seed, deadline
-    )
+    trained = training.train_teacher(recipe, _dataset(digest, fetch), seed, deadline)
     return training.save(trained.model)
 
 
 def score(
     digest: str, models: Sequence[bytes], split: str, *, fetch: Fetch
-) -> tuple[list[float], float]:
-    """Each model's accuracy on a split, and that of the mean of their probabilities."""
+) -> list[dict[str, float]]:
+    """Both accuracies on a split: of each model, and last of the mean of their probabilities."""
     data = _dataset(digest, fetch).splits[split]
     logits = np.stack([training.logits(training.load(model), data.images) for model in models])
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     votes = (odds / odds.sum(axis=-1, keepdims=True)).mean(axis=0)
-    accuracies = (logits.argmax(axis=-1) == data.labels).mean(axis=-1)
-    return accuracies.tolist(), float((votes.argmax(axis=-1) == data.labels).mean())
+    hits = np.concatenate([logits, votes[None]]).argmax(axis=-1) == data.labels
+    return [
+        {
+            "accuracy": float(own.mean()),
+            "balanced_accuracy": float(np.average(own, weights=data.class_weights)),
+        }
+        for own in hits
+    ]
+
+
+def answers(digest: str, runs: Sequence[Candidate], *, fetch: Fetch) -> list[int]:
+    """Make a lineage's runs on other images, and classify their validation split."""
+    from mnistsearch.workers.runs import afresh
+
+    dataset = _dataset(digest, fetch)
+    model = afresh(runs, dataset).model
+    return training.logits(model, dataset.validation.images).argmax(axis=1).tolist()
 
 
 def _dataset(digest: str, fetch: Fetch) -> Dataset:

@@ -34,6 +34,22 @@ def inherited(
     return checkpoint
 
 
+def afresh(runs: Sequence[Candidate], dataset: Dataset) -> "training.Trained":
+    """A lineage on other images, where pruning may leave other widths than its trials had."""
+    first, trained, pruned = runs[0].recipe, None, False
+    teacher = training.train_teacher(first, dataset, runs[0].seed).model if first.teacher else None
+    for each in runs:
+        parent = trained and trained.checkpoint
+        network = parent.architecture if parent and pruned else each.architecture
+        guide = teacher if each.recipe.teacher == first.teacher else None
+        trained = training.train(
+            network, dataset, each.recipe, each.seed, teacher=guide, parent=parent
+        )
+        pruned |= bool(each.recipe.prune_to)
+    assert trained
+    return trained
+
+
 def run(
     candidates: Sequence[tuple[Candidate, Ancestry]],
     dataset: Dataset,

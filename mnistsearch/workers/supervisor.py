@@ -250,7 +250,7 @@ class Worker:
             return
         self._proven = True
         architecture = outcome.candidate.architecture
-        size, accuracy = architecture.params(study.task), outcome.result.val_accuracy
+        size, accuracy = architecture.params(study.task), outcome.result.score
         self._patiently(after_trial, study, claim, "complete", [size, accuracy])
         if self._patiently(queue.complete, study, job.token, claim.number, outcome):
             log.info("%s: %.2f%% with %d parameters: %s", name, 100 * accuracy, size, architecture)
@@ -283,7 +283,8 @@ class Worker:
         while (model := self._patiently(teachers.get, study, name)) is None:
             if self._patiently(teachers.claim, study, job.token, name):
                 log.info("%s: training the teacher %s", study.name, name)
-                model = self._call(job, "teach", name, study.settings.seed, job.deadline)
+                recipe = job.assignment.claim.candidate.recipe
+                model = self._call(job, "teach", recipe, study.settings.seed, job.deadline)
                 self._patiently(teachers.keep, study, job.token, model)
             elif job.cancelled:
                 raise ProcessLost("cancelled")

@@ -61,7 +61,7 @@ def test_format_1_opens():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (FORMAT_1.replace(b": 1,", b": 2,"), "format 2"),
+        (FORMAT_1.replace(b": 1,", b": 3,"), "format 3"),
         (FORMAT_1[:-1], "damaged"),
         (b"", "damaged"),
     ],

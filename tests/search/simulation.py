@@ -14,7 +14,7 @@ from mnistsearch.search.context import Context
 from mnistsearch.search.proposals import NotYet, propose
 from mnistsearch.search.speed import work
 from searchspace import MNIST
-from searchspace.costs import costs
+from searchspace.costs import Costs
 
 IMAGES = 50_000
 
@@ -51,7 +51,7 @@ def finished(
         images_per_second=rate,
         validate_seconds=0.2,
     )
-    own = costs(final.architecture, task)
+    own = Costs(final.architecture, task, None)
     trial = Trial(number, "complete", final, params, own, proposal.choices, result)
     return trial, epochs * IMAGES / rate + 0.55
 

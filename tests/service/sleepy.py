@@ -95,14 +95,15 @@ def _trained(digest, candidate, deadline, fetch):
     return Delivery(candidate, result, str(accuracy).encode(), f"weights {accuracy}".encode())
 
 
-def teach(digest, architecture, seed, deadline, *, fetch):
+def teach(digest, recipe, seed, deadline, *, fetch):
     _note(call="teach")
     time.sleep(0.5)
     _hold()
-    return f"teacher {architecture}".encode()
+    return f"teacher {recipe.teacher}".encode()
 
 
 def score(digest, models, split, *, fetch):
     """On the test split the order is reversed, so a pick made there would show."""
     _note(call="score", split=split)
-    return [1.5 - float(model) if split == "test" else float(model) for model in models], 0.75
+    scores = [1.5 - float(model) if split == "test" else float(model) for model in models]
+    return [{"accuracy": each, "balanced_accuracy": each - 0.1} for each in [*scores, 0.75]]

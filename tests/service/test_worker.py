@@ -8,7 +8,7 @@ from service.rig import create, experiment, record, wait_for
 import mnistsearch
 from mnistsearch import InputError, MnistsearchError, Store
 from mnistsearch.core.lengths import epochs_of
-from mnistsearch.core.metrics import mean_interval
+from mnistsearch.core.metrics import accuracy_interval, mean_interval
 from mnistsearch.search import proposals
 from mnistsearch.store import StoreUnavailable, queue
 from mnistsearch.workers import processes
@@ -198,9 +198,11 @@ def test_refine_refuses_before_it_queues(searched, wrong):
 
 def test_the_interval_covers_the_images_and_the_seeds():
     assert mean_interval([0.99], 10_000) == pytest.approx((0.98785, 0.99177), abs=1e-5)
-    # With endless images it is Student's: t is 2.776 for five seeds.
-    half = 2.776 * statistics.stdev(five := [0.88, 0.89, 0.9, 0.91, 0.92]) / 5**0.5
+    # With endless images only the seeds count: four more join their four, and t is 2.306.
+    half = 2.306 * statistics.stdev(five := [0.88, 0.89, 0.9, 0.91, 0.92]) / 10**0.5
     assert mean_interval(five, 10**12) == pytest.approx((0.9 - half, 0.9 + half), abs=2e-5)
+    low, high = mean_interval([0.8, 0.93], 30)  # by Student's t alone, from 0.02 to 1
+    assert 0.6 < low < accuracy_interval(0.865, 30)[0] < accuracy_interval(0.865, 30)[1] < high
 
 
 def test_every_public_name_resolves():
