@@ -1,106 +1,240 @@
-"""The buffer plan of a network's C form, and the RAM that it needs.
+"""The stages of a network's C form, and the RAM that they need.
 
-The C form runs in stages. A stage takes each position through its filters and its pool, and
-stores only the result. All stages share one arena and write to its two ends in turn, so that a
-stage's output overwrites the rows of its input that it has finished with.
+The C form takes the image a row at a time. Each stage collects rows until it can compute a row of
+its own, which it hands to the next, so no whole feature map is ever stored. A convolution holds the
+rows that its window still needs; a pool, or a dense layer over an image, holds running sums.
+
+Held rows rest at the bottom of one arena. A new row arrives at the top, where the stage's held rows
+are moved to join it, and the stage writes its result over the rows that it has finished with.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from searchspace import layers
 from searchspace.architecture import Architecture, Step
 from searchspace.shapes import Shape, Task
 
-#: Bytes of stack allowed for one prediction; a Cortex-M0 build at -Os uses less.
-STACK = 320
-
-_AVERAGES = (layers.AvgPool, layers.GlobalAverage, layers.Grid)
-_POOLS = (layers.Pool, layers.GlobalPool, layers.Grid)
+#: Bytes of stack allowed for one prediction, on any core of `boards.CORES` at -O2 or -Os.
+STACK = 256
+#: A convolution works on up to this many positions at once, to load each weight once for all.
+POSITIONS = 4
+WORD = 4
 
 
 class Stage(NamedTuple):
+    """One filter or pool. A convolution may take in the 2x2 max-pool after it."""
+
+    kind: Literal["conv", "depthwise", "dense", "average", "maximum"]
     input: Shape
     output: Shape
-    #: The channels of each filter: convolutions, dense layers, normalisation and centring.
-    filters: tuple[int, ...] = ()
-    pool: Step | None = None
-    #: Each output row starts this many input rows after the last, less `padding` at the edge.
+    #: It computes once it has `span` rows, and again after each `step` more.
+    span: int = 1
     step: int = 1
-    padding: int = 0
+    #: A convolution's geometry, and its padding in pixels.
+    kernel: int = 1
+    stride: int = 1
+    dilation: int = 1
+    top: int = 0
+    left: int = 0
+    right: int = 0
+    pooled: bool = False
+    #: Whether it is followed by the network's activation.
+    activated: bool = False
+    #: Whether it reads the caller's image where that lies.
+    direct: bool = False
 
-    def arena(self) -> int:
-        """The most bytes that output rows and unfinished input rows take together."""
-        input_row = self.input.width * self.input.channels
-        output_row = self.output.width * self.output.channels
-        last, edge = self.output.height - 1, self.padding // self.step
-        # The total is linear in the row, but for a bend where the window leaves the padding.
-        return max(
-            (row + 1) * output_row
-            + (self.input.height - max(row * self.step - self.padding, 0)) * input_row
-            for row in (min(edge, last), min(edge + 1, last), last)
-        )
+    @property
+    def slides(self) -> bool:
+        return self.kind in ("conv", "depthwise")
 
-    def scratch(self) -> int:
-        """Bytes for one position's channels after each filter whose result is not stored."""
-        return sum(self.filters if self.pool else self.filters[:-1])
+    @property
+    def pools(self) -> bool:
+        return self.kind in ("average", "maximum")
 
+    @property
+    def pitch(self) -> int:
+        """Bytes from one input row to the next. Rows in the arena are moved as whole words."""
+        size = (self.left + self.input.width + self.right) * self.input.channels
+        return size if self.direct else words(size)
+
+    @property
+    def rows(self) -> int:
+        """How many input rows it reads at once."""
+        return self.span if self.slides else 1
+
+    @property
+    def held(self) -> int:
+        """Bytes of rows that wait for the next one."""
+        return 0 if self.direct else (self.rows - 1) * self.pitch
+
+    @property
+    def kept(self) -> int:
+        """Bytes of rows that are still needed just after it has computed."""
+        return 0 if self.direct else max(self.rows - self.step, 0) * self.pitch
+
+    @property
+    def group(self) -> int:
+        """Output pixels computed at once. A row's last group overlaps the one before."""
+        width = self.output.width
+        return 1 if self.pooled or not self.slides else -(-width // -(-width // POSITIONS))
+
+    @property
     def sums(self) -> int:
-        averages = self.pool and isinstance(self.pool.layer, _AVERAGES)
-        return self.output.channels if averages else 0
+        """How many running sums it holds."""
+        if self.kind == "dense":
+            return self.output.channels * (self.span > 1)
+        return 0 if self.slides else self.output.width * self.output.channels
+
+    def extent(self, reader: "Stage | None") -> int:
+        """Bytes from the start of the row that it writes to the end of the rows that it reads."""
+        channels, group = self.output.channels, self.group
+        row = reader.pitch if reader else words(channels)
+        if self.direct:
+            return row
+        lead = 0
+        if not self.pools:
+            # Each group of outputs must end before the inputs of that group start.
+            gain = channels - self.step * self.input.channels
+            lead = group * channels + max(gain, 0) * (self.output.width - group)
+            lead += reader.left * channels if reader else 0
+        return max(self.rows * self.pitch + words(lead), self.kept + row)
 
 
 class Plan(NamedTuple):
     stages: tuple[Stage, ...]
-    #: Bytes, each a multiple of four.
-    arena: int
-    scratch: int
-    #: How many 32-bit sums an average needs.
-    sums: int
+    #: For each stage, the bytes of arena that are in use while it computes.
+    peaks: tuple[int, ...]
+
+    @property
+    def sum_bytes(self) -> int:
+        """The size of one running sum of a pool."""
+        areas = (
+            s.span * s.input.width if s.output.height == 1 else s.span**2
+            for s in self.stages
+            if s.kind == "average"
+        )
+        return 2 if 255 * max(areas, default=0) < 2**16 else 4
+
+    @property
+    def count_bytes(self) -> int:
+        """The size of a stage's count of rows."""
+        most = max(max(stage.span, stage.step) for stage in self.stages)
+        return 1 if most < 2**7 else 2 if most < 2**15 else 4
+
+    @property
+    def buffers(self) -> int:
+        """Bytes of static memory."""
+        size = self.sum_bytes
+        sums = sum(s.sums * (WORD if s.kind == "dense" else size) for s in self.stages)
+        return words(max(self.peaks) + sums + len(self.stages) * self.count_bytes)
+
+    @property
+    def window(self) -> int:
+        """Bytes of image rows that the caller holds, if it feeds rows in place of a frame."""
+        first = self.stages[0]
+        return first.rows * first.pitch if first.direct and first.rows > 1 else 0
 
     @property
     def ram(self) -> int:
-        return self.arena + self.scratch + 4 * self.sums + STACK
+        return self.buffers + words(self.window) + WORD + STACK
 
 
-def plan(architecture: Architecture, task: Task) -> Plan:
-    """The stages and buffers of a convolutional network or an MLP."""
-    stages: list[Stage] = []
-    for step in architecture.walk(task):
-        if isinstance(step.layer, _POOLS):
-            if not stages or stages[-1].pool:
-                stages.append(Stage(step.input, step.input))
-            stages[-1] = _pooled(stages[-1], step)
-        elif isinstance(step.layer, layers.Hidden | layers.Centre | layers.Grey):
-            stages.append(_filtered(step, architecture.norm_of(step.layer) == "after"))
-    # The first stage reads the caller's image where it lies.
-    arena = max([stages[0].output.size, *(stage.arena() for stage in stages[1:])])
-    scratch = max(stage.scratch() for stage in stages)
-    sums = max(stage.sums() for stage in stages)
-    return Plan(tuple(stages), arena + -arena % 4, scratch + -scratch % 4, sums)
+def plan(architecture: Architecture, task: Task) -> Plan | None:
+    """The stages of a convolutional network or an MLP; None for a family with no C form."""
+    if architecture.family not in ("conv", "mlp"):
+        return None
+    stages = list(_stages(architecture, task))
+    first = stages[0]
+    padded = first.left or first.right or first.top or rows_read(first) > first.input.height
+    stages[0] = first._replace(direct=not padded)
+    # Earlier stages' rows lie above those of the stage that computes, and later stages' below.
+    peaks, others = [], sum(stage.held for stage in stages)
+    for stage, reader in zip(stages, [*stages[1:], None], strict=True):
+        others -= stage.held
+        peaks.append(others + stage.extent(reader))
+        others += stage.kept
+    return Plan(tuple(stages), tuple(peaks))
 
 
 def ram(architecture: Architecture, task: Task) -> int | None:
-    """Bytes of buffers and stack, the caller's image aside; None for a family with no C form."""
-    if architecture.family not in ("conv", "mlp"):
-        return None
-    return plan(architecture, task).ram
+    """Bytes of buffers and stack when fed row by row, with no frame; None without a C form."""
+    planned = plan(architecture, task)
+    return planned.ram if planned else None
 
 
-def _filtered(step: Step, normalised: bool) -> Stage:
-    layer = step.layer
-    filters = (step.input.channels,) * isinstance(layer, layers.Separable)
-    filters += (step.output.channels,) * (1 + normalised)
-    if not isinstance(layer, layers.Window):
-        return Stage(step.input, step.output, filters)
-    # Stages run from the top or the bottom, and the bottom has the most padding.
-    padding = layer.padding(step.input.height)[1]
-    return Stage(step.input, step.output, filters, None, layer.stride, padding)
+def rows_read(stage: Stage, outputs: int | None = None) -> int:
+    """The input rows, with any padding below them, that all or so many output rows need."""
+    return ((outputs or stage.output.height) - 1) * stage.step + stage.span - stage.top
 
 
-def _pooled(stage: Stage, pool: Step) -> Stage:
-    layer, output, rows = pool.layer, pool.output, pool.input.height
+def words(size: int) -> int:
+    """Bytes, rounded up to whole words."""
+    return size + -size % WORD
+
+
+def _stages(architecture: Architecture, task: Task) -> Iterator[Stage]:
+    shape = task.shape  # as it is in memory, which flattening does not change
+    for step, pool in architecture.blocks(task):
+        layer = step.layer
+        if isinstance(layer, layers.Window):
+            made = _convolution(layer, step, pool)
+        elif isinstance(layer, layers.Dense):
+            row = Shape(shape.height, 1, shape.width * shape.channels)
+            made = [Stage("dense", row, step.output, shape.height, shape.height)]
+        elif isinstance(layer, layers.Centre | layers.Grey):
+            made = [Stage("conv" if isinstance(layer, layers.Grey) else "depthwise", *step[1:3])]
+        elif isinstance(layer, layers.Pool | layers.GlobalPool | layers.Grid):
+            made = [_pool(step)]
+        else:
+            continue
+        shape = made[-1].output
+        if isinstance(layer, layers.Hidden) and not layer.linear:
+            made[-1] = made[-1]._replace(activated=True)
+        if architecture.norm_of(layer) == "after":
+            made.append(Stage("depthwise", shape, shape))
+        yield from made
+
+
+def _convolution(layer: layers.Window, step: Step, pool: Step | None) -> list[Stage]:
+    fused = pool is not None and pool.layer == layers.MaxPool(2)
+    output = pool.output if pool and fused else step.output
+    if isinstance(layer, layers.Separable):
+        between = step.output._replace(channels=step.input.channels)
+        made = [
+            _window("depthwise", layer, step.input, between, False),
+            _window("conv", layers.Conv(1, kernel=1), between, output, fused),
+        ]
+    else:
+        kind: Literal["conv", "depthwise"] = (
+            "conv" if isinstance(layer, layers.Conv) else "depthwise"
+        )
+        made = [_window(kind, layer, step.input, output, fused)]
+    return [*made, _pool(pool)] if pool and not fused else made
+
+
+def _window(
+    kind: Literal["conv", "depthwise"],
+    layer: layers.Window,
+    before: Shape,
+    after: Shape,
+    pooled: bool,
+) -> Stage:
+    span, step = layer.span + layer.stride * pooled, layer.stride * (1 + pooled)
+    top = left = right = 0
+    if layer.same:
+        top, left = layer.padding(before.height)[0], layer.padding(before.width)[0]
+        right = max((after.width - 1) * step + span - left - before.width, 0)
+    geometry = layer.kernel, layer.stride, layer.dilation
+    return Stage(kind, before, after, span, step, *geometry, top, left, right, pooled)
+
+
+def _pool(step: Step) -> Stage:
+    """A grid gives all its cells as one row."""
+    layer, rows, output = step.layer, step.input.height, step.output
     if isinstance(layer, layers.Pool):
         rows = layer.size
     elif isinstance(layer, layers.Grid):
-        output, rows = Shape(layer.cells, layer.cells, pool.input.channels), layer.window(rows)[1]
-    return stage._replace(output=output, pool=pool, step=stage.step * rows)
+        output = Shape(1, layer.cells**2, step.input.channels)
+    largest = isinstance(layer, layers.MaxPool | layers.GlobalMax)
+    return Stage("maximum" if largest else "average", step.input, output, rows, rows)

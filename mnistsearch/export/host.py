@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mnistsearch.core.errors import MnistsearchError
-from mnistsearch.export.c_source import render
+from mnistsearch.export.c_text import render
 from mnistsearch.export.network import Array
 
 

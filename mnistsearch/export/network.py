@@ -18,6 +18,7 @@ Kind = Literal["conv", "depthwise", "maxpool", "hswish", "tanh", "reshape"]
 #: Activations that are operations of their own. ReLU is a flag of the filter before it.
 CURVES = ("hswish", "tanh")
 LOWEST, HIGHEST = -128, 127
+STEPS = HIGHEST - LOWEST
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from mnistsearch.export import rescaling
 from mnistsearch.export.lowering import run
-from mnistsearch.export.network import HIGHEST, LOWEST, PIXELS, Array, Coding, Network, Op, Weights
+from mnistsearch.export.network import (
+    HIGHEST,
+    LOWEST,
+    PIXELS,
+    STEPS,
+    Array,
+    Coding,
+    Network,
+    Op,
+    Weights,
+)
 
 #: Ranges are measured on at most this many images, and on fewer if a tensor would have more
 #: than this many numbers.
@@ -20,12 +31,8 @@ IMAGES, NUMBERS = 4096, 2**24
 #: Beyond these, an activation's output does not change in eight bits.
 HSWISH_FLAT, TANH_FLAT = 3.0, 3.2
 TANH = Coding(1 / 128, 0)
-STEPS = HIGHEST - LOWEST
 #: A ceiling comes down by this factor, at most this many times.
 CLIP, CLIPS = 0.85, 10
-#: A weight scale is the output's scale times a number of so few bits. The multipliers of one
-#: filter then share a large factor, and the C form keeps a byte for each in place of four.
-RATIO_BITS = 7
 
 
 def quantise(network: Network, images: Array) -> Network:
@@ -69,7 +76,7 @@ def _equalised(op: Op, reader: Op, y: Array, before: Coding) -> tuple[Op, Op]:
     shift = np.zeros_like(low) if op.relu or reader.pads else (low + high) / 2
     gain = np.maximum(high - shift, shift - low)
     # Stretching a channel further than one step of its sums would only magnify their rounding.
-    finest = np.abs(op.weights.kernel).max(axis=(0, 1, 2)) / HIGHEST * before.scale
+    finest = rescaling.finest(op.weights.kernel, op.weights.bias - shift, before)
     gain = np.maximum(gain, np.maximum(finest * STEPS, 1e-6 * (gain.max() or 1)))
     first = Weights(op.weights.kernel / gain, (op.weights.bias - shift) / gain)
     kernel = reader.weights.kernel
@@ -130,7 +137,7 @@ def _log_softmax(logits: Array) -> Array:
 
 def _coding(low: float, high: float, finest: float = 0.0) -> Coding:
     low, high = min(low, 0), max(high, 0)
-    step = float(_shortened(max((high - low) / STEPS, finest, 1e-9), 24 - RATIO_BITS))
+    step = float(np.float32(max((high - low) / STEPS, finest, 1e-9)))
     return Coding(step, LOWEST + round(-low / step))
 
 
@@ -148,24 +155,11 @@ def _snapped(x: Array, coding: Coding) -> Array:
     return steps * coding.scale
 
 
-def _shortened(value: Array | float, bits: int) -> Array:
-    """Rounded up to this many significant bits."""
-    fraction, exponent = np.frexp(value)
-    return np.ldexp(np.ceil(fraction * 2**bits), exponent - bits)
-
-
 def _rounded(op: Op, x: Array, before: Coding, low: float, high: float) -> Op:
     assert op.weights
     kernel, bias = op.weights.kernel, op.weights.bias
-    scales = np.maximum(
-        np.abs(kernel).max(axis=(0, 1, 2)) / HIGHEST,
-        # No sum may overflow 32 bits.
-        (np.abs(kernel).sum(axis=(0, 1, 2)) * STEPS + np.abs(bias) / before.scale) / 2**29,
-    )
-    # Multipliers stay below one, so that runtimes only ever shift right, and none vanishes.
-    coding = _coding(low, high, finest=1.05 * before.scale * scales.max())
-    ratios = _shortened(np.maximum(scales / coding.scale, 2**-24 / before.scale), RATIO_BITS)
-    scales = (ratios * coding.scale).astype(np.float32)
+    coding = _coding(low, high, rescaling.finest(kernel, bias, before).max())
+    scales = rescaling.scales(np.abs(kernel).max(axis=(0, 1, 2)) / HIGHEST, before, coding)
     integers = np.rint(kernel / scales).clip(-HIGHEST, HIGHEST)
     mean = x.mean(axis=(0, 1, 2), dtype=np.float64)
     bias = bias + ((kernel - integers * scales) * _along_inputs(op, mean)).sum(axis=(0, 1, 2))

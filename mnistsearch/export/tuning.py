@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from mnistsearch.datasets import Split
+from mnistsearch.export import rescaling
 from mnistsearch.export.lowering import Tensor, apply
 from mnistsearch.export.network import CURVES, HIGHEST, LOWEST, Array, Coding, Network
 
@@ -91,7 +92,10 @@ def fine_tune(
             integers = np.rint(kernel(place).numpy()).astype(np.int8)
             weights = replace(op.weights, kernel=integers, bias=bias.astype(np.int32))
             ops[place] = replace(op, weights=weights)
-        yield Network(network.input, tuple(ops))
+        tuned = Network(network.input, tuple(ops))
+        if not rescaling.suits(tuned):  # the weights have outgrown the room that was left for them
+            return
+        yield tuned
 
 
 def _rounded(x: Tensor, coding: Coding) -> Tensor:

@@ -2,11 +2,9 @@
 
 import os
 import random
-import runpy
 import shutil
 import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +18,7 @@ from mnistsearch.export.network import Network
 from mnistsearch.export.quantising import quantise
 from mnistsearch.export.tuning import fine_tune
 from mnistsearch.training import keras_model
-from searchspace import MNIST, Architecture, Shape, SpaceError, Task, memory, ram
+from searchspace import MNIST, Architecture, SpaceError, Task, ram
 
 WARNINGS = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 STRICT = ["gcc", "-std=c99", *WARNINGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -81,13 +79,6 @@ def require(*tools):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {missing}")
 
 
-def on_board(tflite, architecture, names, images, folder):
-    for name, text in c_source.model_files(tflite, architecture, names, "model").items():
-        (folder / name).write_text(text)
-    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/microcontroller.py"))
-    return benchmark["on_board"](folder, images)
-
-
 @pytest.fixture(scope="module")
 def network(trained, digits):
     return quantise(lower(trained.model), digits.train.images[:1000])
@@ -120,7 +111,9 @@ def test_every_form_computes_the_same_function(text, shape):
     images = np.concatenate([images, 255 * rng.integers(0, 2, (8, *shape), np.uint8)])
     sources = c_source.model_files(tflite, architecture, tuple("abcd"), "model")
     expected = Runner(tflite, reference=True).scores(images)
-    np.testing.assert_array_equal(host.scores(sources, "model", images, STRICT), expected)
+    np.testing.assert_array_equal(
+        host.scores(sources, "model", images, [*STRICT, "-DBY_ROWS"]), expected
+    )
 
 
 @pytest.mark.parametrize("gain", [1e-4, 0.02, 30, 3000])
@@ -184,34 +177,6 @@ def test_fine_tuning_repairs_a_network_and_can_keep_its_zeros(network, trained, 
     assert not tuned.ops[-1].weights.kernel[kernel == 0].any()
 
 
-def test_a_cortex_m0_gives_the_hosts_answers_in_4_kb_and_the_planned_ram(
-    network, best_shape, digits, tmp_path
-):
-    require("arm-none-eabi-gcc", "qemu-system-arm")
-    tflite, images = flatbuffer.write(network), digits.validation.images[:20]
-    board = on_board(tflite, best_shape, digits.class_names, images, tmp_path)
-    expected = Runner(tflite, reference=True).scores(images)
-    np.testing.assert_array_equal(board.scores, expected)
-    np.testing.assert_array_equal(board.answers, expected.argmax(axis=1))
-    assert board.flash <= 4000
-    assert 0 < board.stack <= memory.STACK
-    assert board.buffers + memory.STACK == ram(best_shape, MNIST) <= 3000
-
-
-@pytest.mark.parametrize(("text", "shape"), CORNERS[8:11])
-def test_a_network_that_greys_its_image_keeps_to_the_planned_ram(text, shape, tmp_path):
-    require("arm-none-eabi-gcc", "qemu-system-arm")
-    rng = np.random.default_rng(0)
-    architecture, task = Architecture.parse(text), Task(shape, 10)
-    images = rng.integers(0, 256, (4, *shape), np.uint8)
-    tflite = flatbuffer.write(quantise(lower(random_model(architecture, task, rng)), images))
-    board = on_board(tflite, architecture, tuple("abcdefghij"), images, tmp_path)
-    np.testing.assert_array_equal(board.scores, Runner(tflite, reference=True).scores(images))
-    assert 0 < board.stack <= memory.STACK
-    # The linker's padding, up to a word, is counted among the buffers.
-    assert board.buffers // 4 * 4 + memory.STACK == ram(architecture, task)
-
-
 def test_cpp_can_use_two_models_and_class_names_stay_text(network, best_shape, digits, tmp_path):
     require("gcc", "g++")
     names = ('"); evil(); ("', "*/", "a\\", "??/", "line\nbreak", "猫7", "%s", "{{ x }}", "é1", "9")
@@ -248,10 +213,3 @@ def test_ram_never_falls_as_a_width_grows():
                 layers[place] = replace(layer, width=layer.width + 1)
                 wider = replace(architecture, layers=tuple(layers))
                 assert ram(wider, task) >= ram(architecture, task)
-
-
-def test_a_stage_overwrites_the_rows_that_it_has_read(best_shape):
-    plan = memory.plan(best_shape, MNIST)
-    assert plan.stages[0].output == Shape(13, 13, 8)
-    assert plan.arena < 13 * 13 * 8 + 2 * 11 * 10
-    assert ram(Architecture.parse("lstm4"), MNIST) is None

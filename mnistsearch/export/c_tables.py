@@ -1,0 +1,179 @@
+"""The constants of model.c, from an int8 network and the plan of its stages.
+
+The template says what each table and each field holds.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.export import flatbuffer, rescaling
+from mnistsearch.export.litert import Runner
+from mnistsearch.export.network import CURVES, HIGHEST, LOWEST, Coding, Network, Op
+from searchspace import Shape
+from searchspace.memory import WORD, Plan, Stage, rows_read
+
+Row = dict[str, int]
+NO_WEIGHTS = {"weights": 0, "channel": 0}
+
+
+@dataclass
+class Tables:
+    stages: list[Row] = field(default_factory=list)
+    filters: list[Row] = field(default_factory=list)
+    pools: list[Row] = field(default_factory=list)
+    weights: bytearray = field(default_factory=bytearray)
+    biases: list[int] = field(default_factory=list)
+    multipliers: list[int] = field(default_factory=list)
+    curves: list[bytes] = field(default_factory=list)
+    hswishes: list[Row] = field(default_factory=list)
+    #: How many of the image's rows the network reads; a pool or a stride may leave some out.
+    image_rows: int = 0
+
+    def add_filter(self, stage: Stage, before: Coding, op: Op) -> Row:
+        assert op.weights
+        multipliers = rescaling.multipliers(op, before)
+        if not multipliers:
+            raise MnistsearchError(
+                "this network's sums do not fit the 32 bits of the C form. Export it --as tflite."
+            )
+        kernel = op.weights.kernel
+        # With the input's zero taken into the bias, sums run over the bytes as they are.
+        biases = op.weights.bias - _zero(before) * kernel.sum(axis=(0, 1, 2), dtype=np.int64)
+        if stage.kind == "average":  # which has one weight for its whole window
+            kernel = kernel[:1, :1]
+        data = kernel.transpose(3, 0, 1, 2).tobytes()
+        if data not in self.weights:  # a shared kernel is stored once
+            self.weights += data
+        row = {"weights": self.weights.index(data), "channel": len(self.biases)}
+        self.biases += biases.tolist()
+        self.multipliers += multipliers
+        return row
+
+    def add_curve(self, curve: Op, before: Coding) -> int:
+        """Its place among the network's activations, counting from one."""
+        if (table := _table(curve, before)) not in self.curves:
+            self.curves.append(table)
+            if curve.kind == "hswish":
+                self.hswishes.append(_hswish(before, curve.coding))
+        return self.curves.index(table) + 1
+
+
+def tabulate(network: Network, plan: Plan) -> Tables:
+    steps = [step for step in network.steps() if step[2].kind != "reshape"]
+    tables, sums = Tables(), 0
+    for stage, (queue, output) in zip(plan.stages, _places(plan), strict=True):
+        _, before, op = steps.pop(0)
+        del steps[: stage.pooled]
+        curve = steps.pop(0)[2] if steps and steps[0][2].kind in CURVES else None
+        result = {
+            "output": output,
+            "width": op.output.width // (1 + stage.pooled),
+            "channels": op.output.channels,
+            "zero": _zero(op.coding),
+            "curve": tables.add_curve(curve, op.coding) if curve else 0,
+            **(tables.add_filter(stage, before, op) if op.weights else NO_WEIGHTS),
+        }
+        kernels = tables.pools if stage.pools else tables.filters
+        queue |= {"zero": _zero(before), "pools": int(stage.pools), "kernel": len(kernels)}
+        tables.stages.append(queue | {"accumulates": int(stage.sums > 0)})
+        kernels.append(result | (_pool_loops(stage, op, sums) if stage.pools else _loops(stage)))
+        sums += stage.sums * stage.pools
+    # Each stage is given just the rows that the one after it needs, so the scores come last.
+    rows = 1
+    for stage, queue in zip(plan.stages[::-1], tables.stages[::-1], strict=True):
+        read = rows_read(stage, rows)
+        rows = min(read, stage.input.height)
+        queue |= {"top": stage.top, "bottom": read - rows}
+    tables.image_rows = rows
+    return tables
+
+
+def _places(plan: Plan) -> list[tuple[Row, int]]:
+    """Where in the arena each stage's rows rest, arrive and are read, and where it writes."""
+    arena, places = max(plan.peaks), []
+    rest = sum(stage.held for stage in plan.stages)
+    # `ceiling` is where the rows that earlier stages keep begin, and `lost` the gaps among those.
+    ceiling, lost, arrives = arena, 0, arena - plan.stages[0].pitch
+    for number, stage in enumerate(plan.stages):
+        reader = plan.stages[number + 1] if number + 1 < len(plan.stages) else None
+        end, rest = arrives + stage.pitch, rest - stage.held
+        if lost + ceiling - end > arena - max(plan.peaks[number:]):
+            end = ceiling  # the new row must move up to leave room
+        in_words = {
+            "rest": rest,
+            "held": stage.held,
+            "arrives": arrives,
+            "row": end - stage.pitch,
+            "pitch": stage.pitch,
+        }
+        channels = stage.input.channels
+        queue = {name: 0 if stage.direct else size // WORD for name, size in in_words.items()}
+        queue |= {"span": stage.span, "step": stage.step, "left": stage.left * channels}
+        queue["right"] = (stage.left + stage.input.width) * channels if stage.right else 0
+        if stage.kept:
+            ceiling, lost = end - stage.kept, lost + ceiling - end
+        arrives = end - stage.extent(reader)
+        places.append((queue, arrives + (reader.left * reader.input.channels if reader else 0)))
+    return places
+
+
+def _loops(stage: Stage) -> Row:
+    """Distances that are never travelled are left at zero, which keeps the table narrow."""
+    channels, kernel = stage.input.channels, stage.kernel
+    across, depthwise = stage.stride * channels, stage.kind == "depthwise"
+    single = depthwise or channels == 1
+    apart = not single and stage.dilation > 1
+    return {
+        "depthwise": int(depthwise),
+        "pooled": int(stage.pooled),
+        "group": stage.group,
+        "overlap": -stage.output.width % stage.group,
+        "across": across * (stage.output.width > 1 or stage.pooled),
+        "pair": stage.stride * stage.pitch if stage.pooled else 2 * across * (stage.group > 2),
+        "parts": 1 if stage.slides else stage.span,
+        "rows": kernel,
+        "down": stage.dilation * stage.pitch * (kernel > 1),
+        "columns": kernel if apart else 1,
+        "next": stage.dilation * channels * apart,
+        "run": kernel if single else channels if apart else kernel * channels,
+        "gap": stage.dilation * channels if single and kernel > 1 else 1,
+    }
+
+
+def _pool_loops(stage: Stage, op: Op, sums: int) -> Row:
+    return {
+        "averages": int(stage.kind == "average"),
+        "sums": sums,
+        "bands": stage.output.width // op.output.width,
+        "last": stage.span - 1,
+        "rows": op.window[0],
+        "down": op.stride[0],
+        "columns": op.window[1],
+        "across": op.stride[1] * op.output.channels,
+    }
+
+
+def _zero(coding: Coding) -> int:
+    return coding.zero - LOWEST
+
+
+def _hswish(before: Coding, after: Coding) -> Row:
+    """The 16-bit constants that TFLite derives, in 32-bit floats, for a hard-swish."""
+    fine = np.float32(before.scale) / 128
+    (gain, down), (slope, up) = (
+        rescaling.fixed_point(float(fine / np.float32(scale))) for scale in (after.scale, 3 / 2**15)
+    )
+    gain, slope = (min((each + 2**15) >> 16, 2**15 - 1) for each in (gain, slope))
+    zeros = {"input_zero": _zero(before), "zero": _zero(after)}
+    return {"gain": gain, "slope": slope, "down": -down, "up": min(up, 17), **zeros}
+
+
+def _table(curve: Op, before: Coding) -> bytes:
+    """What the runtime makes of each byte."""
+    levels = np.arange(LOWEST, HIGHEST + 1, dtype=np.int8)
+    shape = Shape(1, 1, len(levels))
+    alone = flatbuffer.write(Network(shape, (replace(curve, output=shape),)), before)
+    results = Runner(alone, reference=True).invoke(levels.reshape(shape))
+    return (results.view(np.uint8) ^ 0x80).tobytes()
