@@ -158,7 +158,7 @@ def default_ranges(task: Task) -> dict[str, tuple[Any, ...]]:
         coarsest = max(min(task.shape[:2]) // side, 1)
         pools = {*ranges[name], *(pool for pool in POOLS if pool < coarsest), coarsest}
         ranges[name] = tuple(sorted(pools))
-    if task.shape.channels == 1:
+    if task.shape.channels != 3:
         ranges |= {"input_colour": ("grey",), "colour": (0.0,)}
     return ranges
 

@@ -45,7 +45,10 @@ def checked_images(request: Request) -> "Dataset":
     if request.earlier and request.same_images:
         dataset = request.earlier.dataset()
     else:
-        dataset = load(settings.dataset, image_size=settings.image_size, grey=settings.grey)
+        source = settings.dataset if request.in_memory is None else request.in_memory
+        dataset = load(
+            source, image_size=settings.image_size, grey=settings.grey, group=settings.group
+        )
     settings.check(dataset.task)
     return dataset
 

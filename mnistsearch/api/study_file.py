@@ -1,7 +1,8 @@
 """A new study's settings: from options, a TOML file, and the study that it starts from."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,18 +27,25 @@ class Request:
     earlier: "Study | None" = None
     #: It names no images, and so has the earlier study's.
     same_images: bool = False
+    #: Arrays or a loaded data set, where those were given in place of a name or a path.
+    in_memory: Any = None
 
 
 def read_request(
     file: str | Path | None = None, *, storage: str | None = None, **options: Any
 ) -> Request:
     """The settings of a study file, if one is given, with the options over them."""
-    if file is None:
-        return _request({}, options, storage)
+    in_memory = None
+    if not isinstance(options.get("dataset"), str | PathLike | None):
+        in_memory = options["dataset"]
+        options["dataset"] = getattr(in_memory, "name", "arrays")
     try:
-        return _request(_read(Path(file)), options, storage)
+        request = _request({} if file is None else _read(Path(file)), options, storage)
     except (InputError, SpaceError) as error:
+        if file is None:
+            raise
         raise InputError(f"{file}: {error}") from None
+    return replace(request, in_memory=in_memory)
 
 
 def _request(written: dict[str, Any], options: dict[str, Any], storage: str | None) -> Request:

@@ -12,7 +12,8 @@ from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.core.lengths import changed, total_epochs
 from mnistsearch.core.settings import MAX_SEED, check_size, checked, whole
 from mnistsearch.core.trials import Ancestry, Epoch
-from mnistsearch.datasets import Dataset, load
+from mnistsearch.datasets import load
+from mnistsearch.datasets.loading import Source
 from mnistsearch.system.files import check_writable, write_atomically
 from mnistsearch.training.runtime import configure, on_device
 from mnistsearch.workers.devices import assign
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 def train(
     architecture: str | Architecture | None = None,
     *,
-    dataset: str | Path | Dataset | None = None,
+    dataset: Source | None = None,
     image_size: int | str | None = None,
     grey: bool = False,
     group: str | None = None,
@@ -78,10 +79,8 @@ def train(
                 teacher = teachers.get(study, name)
     network, how = Architecture.parse(str(architecture)), changed(own_recipe, changes)
     seed = own_seed if seed is None else whole("seed", seed, 0, MAX_SEED)
-    if not isinstance(dataset, Dataset):
-        dataset = load("mnist" if dataset is None else dataset, image_size=image_size, grey=grey)
-    elif image_size or grey:
-        raise InputError("--image-size and --grey apply to files. Give --dataset with them.")
+    source = "mnist" if dataset is None else dataset
+    dataset = load(source, image_size=image_size, grey=grey, group=group)
     if "balanced" not in changes and (metric or trial is None):
         how = replace(how, balanced=checked("metric", metric or dataset.usual_metric) == "balanced")
     for each in network, Architecture.parse(how.teacher) if how.teacher else network:

@@ -21,9 +21,11 @@ RANK = 32
 #: For frames and for copies: the ratio of squared distances below which a pair is beyond doubt, and
 #: that below which it is likely in a class of many such pairs.
 FRAMES, COPIES = (0.13, 0.8), (0.25, 0.45)
-#: A camera stood still if an image's neighbours are all within this share of the distance at which
-#: a quarter of its class lies. Images within three times that are of the same scene.
-STILL = 0.04
+#: In a long video all of a frame's neighbours are near-duplicates. Among so many of its class, it
+#: then has at least so many before a gap at which the distance grows by a factor: sure, or likely.
+PIVOTS, LEAST_FRAMES, GAPS = 2048, 6, (2.0, 1.3)
+#: A class is one scene if its images are within this share of the distances in the whole set.
+ONE_SCENE = 0.04
 #: Where this share of a class are near-duplicates, the likely pairs join too, into groups of up to
 #: this many times the usual size.
 MANY, GROWTH = 0.15, 4
@@ -54,10 +56,16 @@ def near_duplicates(
             continue
         chosen = images[rows[own]]
         layouts = layout.of(chosen)
-        frames = _pairs(layouts, 2 * len(own) // 3, *FRAMES)
-        copies = _pairs(edges.of(chosen), max(len(own) // 8, 3), *COPIES)
-        pairs, doubts = np.c_[frames.places, copies.places], np.r_[frames.doubts, copies.doubts]
-        groups = joined(len(own), pairs[:, doubts < 1], _still(layouts, frames.reach, spread))
+        found = (
+            _pairs(layouts, 2 * len(own) // 3, *FRAMES),
+            _pairs(edges.of(chosen), max(len(own) // 8, 3), *COPIES),
+            _scenes(layouts, spread),
+        )
+        pairs, doubts = (
+            np.hstack([ends for ends, _ in found]),
+            np.hstack([doubt for _, doubt in found]),
+        )
+        groups = joined(len(own), pairs[:, doubts < 1])
         close[own], loose[own] = own[groups], own[_grown(groups, pairs[:, doubts.argsort()])]
     return Duplicates(close, loose)
 
@@ -72,40 +80,35 @@ def joined(count: int, *pairs: Places) -> Places:
     return np.unique(parts, return_index=True)[1][parts]
 
 
-class _Pairs(NamedTuple):
-    places: Places
-    #: Below one for a pair that is beyond doubt.
-    doubts: Floats
-    #: For each image, how far its other neighbours are.
-    reach: Floats
-
-
-def _pairs(vectors: Floats, rank: int, sure: float, likely: float) -> _Pairs:
+def _pairs(vectors: Floats, rank: int, sure: float, likely: float) -> tuple[Places, Floats]:
+    """The likely pairs, as two rows, and their doubts: below one for those that are sure."""
     near, apart = nearest(vectors, min(RANK, rank))
     reach = apart[:, -1] + 1e-12
     ratios = apart / np.minimum(reach[:, None], reach[near])
     chosen = ratios < likely
-    return _Pairs(np.stack([np.nonzero(chosen)[0], near[chosen]]), ratios[chosen] / sure, reach)
+    return np.stack([np.nonzero(chosen)[0], near[chosen]]), ratios[chosen] / sure
 
 
 def _spread(vectors: Floats) -> float:
     return float(np.quantile(distances(vectors[:256], vectors[:256]), 0.75))
 
 
-def _still(vectors: Floats, reach: Floats, spread: float) -> Places:
-    """Pairs from long videos, in which all of a frame's neighbours are near-duplicates."""
-    places = np.arange(len(vectors))
-    if _spread(vectors) < STILL * spread:
-        return np.stack([places, 0 * places])
-    pairs = []
-    for block in np.array_split(places, 1 + len(places) // 8192):
-        apart = distances(vectors[block], vectors[:256])
-        limits = STILL * np.partition(apart, apart.shape[1] // 4, axis=1)[:, apart.shape[1] // 4]
-        frames, others = np.nonzero(
-            apart < np.where(reach[block] < limits, 3 * limits, -1)[:, None]
-        )
-        pairs.append(np.stack([block[frames], others]))
-    return np.concatenate(pairs, axis=1)
+def _scenes(vectors: Floats, spread: float) -> tuple[Places, Floats]:
+    """Like `_pairs`: each frame of a long video, and the first frame before its last gap."""
+    places, pivots = np.arange(len(vectors)), vectors[:PIVOTS]
+    firsts, doubts = places.copy(), np.zeros(len(places), "float32")
+    if _spread(vectors) < ONE_SCENE * spread:
+        firsts[:] = 0
+    elif len(places) > 2 * LEAST_FRAMES:
+        for block in np.array_split(places, 1 + len(places) // 256):
+            apart = distances(vectors[block], pivots)
+            ranked = np.sort(apart, axis=1)[:, LEAST_FRAMES : 2 * len(pivots) // 3 + 1]
+            for doubt, gap in reversed(list(enumerate(GAPS))):
+                limits = (ranked[:, :-1] * (ranked[:, 1:] > gap * ranked[:, :-1])).max(axis=1)
+                found = limits > 0
+                firsts[block[found]] = (apart[found] <= limits[found, None]).argmax(axis=1)
+                doubts[block[found]] = doubt
+    return np.stack([places, firsts]), doubts
 
 
 def _grown(groups: Places, pairs: Places) -> Places:

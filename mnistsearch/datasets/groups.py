@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from mnistsearch.datasets.duplicates import Places, joined, near_duplicates
 from mnistsearch.datasets.found import counted, some
@@ -42,7 +43,10 @@ def find_groups(
     count = len(images)
     _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
     same, places = firsts[which], np.arange(count)
-    close, loose = (firsts[each][which] for each in near_duplicates(images, firsts, labels[firsts]))
+    # Threads that wait for each other on a busy machine make small products ten times slower.
+    with threadpool_limits(1):
+        found = near_duplicates(images, firsts, labels[firsts])
+    close, loose = (firsts[each][which] for each in found)
     seen: dict[str, int] = {}
     named = places.copy()
     named[: len(names)] = [
@@ -80,17 +84,18 @@ def group_notes(
             "near-duplicates fall on both sides, so its figures will be too good. Add more scenes."
         )
     for split, places in splits.items():
-        for numbers, what in (
-            (groups.alike, "a near-duplicate"),
-            (groups.named, "one of their group"),
-        ):
-            leaked = np.isin(numbers[places], numbers[splits["train"]])
-            if split != "train" and leaked.any():
-                yield (
-                    f"The given {split} split leaks: {leaked.sum():,} of its {len(places):,} "
-                    f"images ({leaked.mean():.1%}) have {what} in the train split. "
-                    "To have them split by group, give the images as one set."
-                )
+        alike, named, whole = (
+            np.isin(numbers[places], numbers[splits["train"]])
+            for numbers in (groups.alike, groups.named, groups.whole)
+        )
+        if split != "train" and (sure := alike | named).any():
+            what = "one of their group" if named.any() else "a near-duplicate"
+            perhaps = f", and perhaps {whole.mean():.1%}" * bool(whole.sum() > sure.sum())
+            yield (
+                f"The given {split} split leaks: {sure.sum():,} of its {len(places):,} images "
+                f"({sure.mean():.1%}{perhaps}) have {what} in the train split. "
+                "To have them split by group, give the images as one set."
+            )
 
 
 def held_out(

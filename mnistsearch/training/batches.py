@@ -150,7 +150,7 @@ class Batches:
         _, channels, height, width, _ = pixels.shape
         numbers = jitters[:, :, None, None]
         saturation, offset, down, across, reach = (numbers[:, at : at + 1] for at in range(5))
-        if channels > 1:
+        if channels == 3:
             grey = ops.mean(pixels, axis=1, keepdims=True)
             pixels = saturation * pixels + (1 - saturation) * grey
         pixels = ops.clip(pixels * numbers[:, 5:] + offset, 0.0, 1.0)
@@ -164,7 +164,7 @@ def random_jitters(
     """(steps, numbers, batch): saturation, offset, a patch's centre and reach, and the gains."""
     draws = 2 * rng.random((5 + channels, *shape), "float32") - 1
     draws *= (changed := rng.random(shape) >= recipe.plain)
-    (saturation, bright, contrast, down, across), tints = draws[:5], draws[5:] * (channels > 1)
+    (saturation, bright, contrast, down, across), tints = draws[:5], draws[5:] * (channels == 3)
     light, slope = np.exp(recipe.brightness * bright), np.exp(recipe.contrast * contrast)
     gains = light * slope * (1 + recipe.colour / 4 * tints)
     patch = down / 2, across / 2, recipe.cutout / 2 * changed

@@ -54,6 +54,10 @@ def test_a_script_repeats_a_search_and_train_repeats_a_pruned_trial(run, tmp_pat
     assert [file.name for file in (tmp_path / "new").iterdir()] == ["best.keras"]
     assert "--force" in run(*command, status=2).stderr
 
+    found = mnistsearch.crossvalidate(study, trial=3, folds=2, workers=1)
+    assert found["images"] == sum(map(sum, found["confusion"])) == 2000 - len(study.dataset().test)
+    assert 0.2 < found["interval"][0] < found["accuracy"] < found["interval"][1]
+
 
 def test_distilled_experiments_are_scored_from_their_stored_models(run):
     recipe = {"epochs": 10, "teacher": "flatten dense8"}

@@ -1,3 +1,4 @@
+import itertools
 import random
 from dataclasses import replace
 
@@ -39,7 +40,7 @@ def test_everything_stored_comes_back(store, url, monkeypatch):
     with Store(url) as other:
         found = other.study(name)
         [trial] = found.trials()
-        assert (found.settings, found.task) == (settings, tiny_dataset().task)
+        assert (found.settings, found.task) == (settings.ranked_by("accuracy"), tiny_dataset().task)
         assert found.dataset().to_bytes() == tiny_dataset().to_bytes()
         assert (trial.candidate, trial.result, trial.choices) == (CANDIDATE, RESULT, {"depth": 2})
         assert (trial.params, trial.host, trial.device) == (119, "host", "cpu")
@@ -65,21 +66,23 @@ def test_history_follows_changes_and_reads_each_once(store):
 
 def test_models_are_kept_for_the_fronts_and_for_named_runs_alone(store):
     study, rng = create(store, budget=5000), random.Random(0)
-    for _ in range(60):
-        text = rng.choice(["conv{} gap", "flatten dense{}"]).format(rng.randint(1, 6))
+    for _ in range(40):
+        text = rng.choice(["conv{} gap", "conv{}:k5:s2 gap", "flatten dense{}"]).format(
+            rng.randint(1, 6)
+        )
         origin = rng.choice(["sampled"] * 8 + ["experiment", "refine"])
         record(study, text, rng.randint(1, 20) / 20, origin)
         trials = study.history()
         kept = {trial.number for trial in trials if trial.candidate.origin != "sampled"}
-        for family in "conv", "mlp":
-            front = pareto(t for t in trials if t.candidate.architecture.family == family)
-            assert [t.number for t in study.front(family)] == [t.number for t in front]
+        for family, by in itertools.product(["conv", "mlp"], study.sizes):
+            front = pareto((t for t in trials if t.candidate.architecture.family == family), by)
+            assert [t.number for t in study.front(family, by)] == [t.number for t in front]
             kept |= {trial.number for trial in front}
         assert count(store, schema.models) == len(kept)
     assert all(study.model(number) for number in kept)
     assert [t.number for t in study.front()] == [t.number for t in pareto(trials)]
-    with pytest.raises(InputError, match="train --trial"):
-        study.model(min(set(range(60)) - kept))
+    with pytest.raises(InputError, match="train --study=tiny-5000 --trial"):
+        study.model(min(set(range(40)) - kept))
 
 
 def test_a_call_repeated_after_a_lost_answer_changes_nothing(store):

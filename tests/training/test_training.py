@@ -11,6 +11,7 @@ import pytest
 from mnistsearch import datasets, training
 from mnistsearch.core.deadlines import Deadline, Speed
 from mnistsearch.core.errors import CandidateError, OutOfTime
+from mnistsearch.core.metrics import class_figures
 from mnistsearch.datasets.dataset import Split
 from mnistsearch.training import runtime
 from mnistsearch.training.focus import Focus
@@ -107,6 +108,25 @@ def test_the_jax_back_end_passes_the_same_checks(monkeypatch):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", folder, "-k", chosen]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_balanced_recipe_finds_a_rare_class(data):
+    def rare(split):
+        kept = (split.labels != 8) | (np.arange(len(split)) % 8 == 0)
+        return Split(split.images[kept], split.labels[kept])
+
+    uneven, held = replace(data, train=rare(data.train)), data.validation
+    recalls = []
+    for recipe in Recipe(epochs=3), Recipe(epochs=3, balanced=True, focus=0.5):
+        trained = training.train(LINEAR, uneven, recipe)
+        answers = training.logits(trained.model, held.images).argmax(axis=1)
+        figures = class_figures(held.labels, answers, 10)
+        assert trained.result.val_accuracy == figures["accuracy"]
+        assert trained.result.val_balanced_accuracy == pytest.approx(
+            figures["balanced_accuracy"], abs=1e-5
+        )
+        recalls.append(figures["recall"][8])
+    assert recalls[1] > recalls[0] + 0.1
 
 
 def test_a_network_that_is_one_matrix_trains(data):
