@@ -96,19 +96,19 @@ def _spread(vectors: Floats) -> float:
 def _scenes(vectors: Floats, spread: float) -> tuple[Places, Floats]:
     """Like `_pairs`: each frame of a long video, and the first frame before its last gap."""
     places, pivots = np.arange(len(vectors)), vectors[:PIVOTS]
-    firsts, doubts = places.copy(), np.zeros(len(places), "float32")
+    firsts = np.stack([places, places])
     if _spread(vectors) < ONE_SCENE * spread:
         firsts[:] = 0
     elif len(places) > 2 * LEAST_FRAMES:
         for block in np.array_split(places, 1 + len(places) // 256):
             apart = distances(vectors[block], pivots)
             ranked = np.sort(apart, axis=1)[:, LEAST_FRAMES : 2 * len(pivots) // 3 + 1]
-            for doubt, gap in reversed(list(enumerate(GAPS))):
+            for own, gap in zip(firsts, GAPS, strict=True):
                 limits = (ranked[:, :-1] * (ranked[:, 1:] > gap * ranked[:, :-1])).max(axis=1)
                 found = limits > 0
-                firsts[block[found]] = (apart[found] <= limits[found, None]).argmax(axis=1)
-                doubts[block[found]] = doubt
-    return np.stack([places, firsts]), doubts
+                own[block[found]] = (apart[found] <= limits[found, None]).argmax(axis=1)
+    doubts = np.repeat(np.array([0, 1], "float32"), len(places))
+    return np.stack([np.tile(places, 2), firsts.ravel()]), doubts
 
 
 def _grown(groups: Places, pairs: Places) -> Places:
