@@ -16,7 +16,7 @@ def command() -> None:
 @command.command()
 @click.argument("source", metavar="[NAME|PATH]", required=False)
 @options.dataset
-@click.option("--group", metavar="PATTERN|COLUMN", help="Keep each such group in one split.")
+@options.group
 @options.output_format()
 def show(
     source: str | None,

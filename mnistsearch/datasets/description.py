@@ -20,10 +20,11 @@ def describe(summary: Mapping[str, Any]) -> list[str]:
         f"Always guessing the commonest class, {summary['commonest_class']!r}, scores "
         f"{summary['commonest_accuracy']:.1%} on validation.",
     ]
-    if counts["validation"] < FEW_IMAGES:
-        low, high = accuracy_interval(0.9, counts["validation"])
+    independent = summary.get("effective_counts", {}).get("accuracy", counts)["validation"]
+    if independent < FEW_IMAGES:
+        low, high = accuracy_interval(0.9, independent)
         lines.append(
             f"The validation split is small: a score of 90% on it means {low:.0%} to {high:.0%} "
-            "(95% interval)."
+            "(95% interval). `mnistsearch crossvalidate` narrows that for a chosen model."
         )
     return [*lines, *summary["notes"]]

@@ -98,7 +98,7 @@ def settle_scale(blocks: Blocks, count: int, notes: list[str]) -> dict[str, Any]
     if survey.least < min(scale["black"]) or survey.most > max(scale["white"]):
         notes.append(f"Clipped stray values: in all, they run from {survey}.")
     if survey.missing:
-        notes.append("Read pixels that are NaN as black.")
+        notes.append("Read pixels with no value, such as NaN, as black.")
     return scale
 
 
@@ -140,8 +140,8 @@ class _Survey:
 
     def __init__(self, stuck: NDArray[np.bool_] | None) -> None:
         self.stuck = stuck
-        #: (images, channels, 4): the least and the greatest value, then the same among the
-        #: values that a neighbour bears out, which those of a lone hot or dead pixel are not.
+        #: (images, channels, 6): the two least and the two greatest values; then the least and the
+        #: greatest that a neighbour bears out, which those of a lone hot or dead pixel are not.
         self.extremes: list[NDArray[Any]] = []
         self.markers: Counter[tuple[int, float]] = Counter()
         self.pixels = self.missing = 0
@@ -153,7 +153,7 @@ class _Survey:
 
     def add(self, block: NDArray[Any]) -> None:
         values = block.astype(np.float64)
-        self.missing += int(np.isnan(values).sum())
+        self.missing += int((~(values > -1e30)).sum())
         values[abs(values) > 1e30] = np.nan
         self.least = np.fmin(self.least, np.fmin.reduce(values, axis=None))
         self.most = np.fmax(self.most, np.fmax.reduce(values, axis=None))
@@ -172,9 +172,11 @@ class _Survey:
         def extreme(kind: Any, *arrays: NDArray[Any]) -> NDArray[Any]:
             return kind.reduce([kind.reduce(one, axis=(1, 2), initial=np.nan) for one in arrays])
 
+        least, most = extreme(np.fmin, values), extreme(np.fmax, values)
+        within = (values > least[:, None, None]) & (values < most[:, None, None])
+        inner = np.where(within, values, np.nan)
         found = [
-            extreme(np.fmin, values),
-            extreme(np.fmax, values),
+            *(least, most, extreme(np.fmin, inner), extreme(np.fmax, inner)),
             extreme(np.fmin, *(np.maximum(*pair) for pair in pairs)),
             extreme(np.fmax, *(np.minimum(*pair) for pair in pairs)),
         ]
@@ -183,7 +185,7 @@ class _Survey:
     def range_of(self, channel: int) -> tuple[float, float]:
         rows = np.concatenate([each[:, channel % each.shape[1]] for each in self.extremes])
         markers = {mark: n for (own, mark), n in self.markers.items() if own == channel and n}
-        troughs, peaks = (np.sort(each[~np.isnan(each)]) for each in rows[:, 2:].T)
+        troughs, peaks = (np.sort(each[~np.isnan(each)]) for each in rows[:, -2:].T)
         values = np.concatenate([rows.ravel(), list(markers)])
         values = values[~np.isnan(values)]
         spoilt = (len(peaks) + 90) // 100  # one image in a hundred may be all noise or glare
@@ -195,7 +197,7 @@ class _Survey:
         kept = [*values[(values >= low - reach) & (values <= high + reach)], *backgrounds]
         low, high = min(kept), max(kept)
         holes = {**markers, -np.inf: self.missing / len(self.channels)}
-        common = [mark for mark, count in holes.items() if count > self.pixels / 100]
+        common = [mark for mark, count in holes.items() if count > self.pixels / 20]
         room = ROOM * (high - low)
         below, above = min([low, *common]) < low, max([high, *common]) > high
         return low - room * below, high + room * above

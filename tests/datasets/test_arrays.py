@@ -10,6 +10,8 @@ import pytest
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load
 
+pytestmark = pytest.mark.usefixtures("no_likenesses")
+
 
 @pytest.mark.parametrize(
     "form",
@@ -154,3 +156,29 @@ def test_a_missing_idx_file_is_named(files, noise):
     (folder / "t10k-labels-idx1-ubyte.gz").unlink()
     with pytest.raises(InputError, match="no IDX file of test labels"):
         load(folder)
+
+
+@pytest.mark.parametrize("name", ["{c}.npy", "full_numpy_bitmap_{c}.npy", "train/{c}.npy"])
+def test_an_array_for_each_class(tree, name):
+    (tree.root / name).parent.mkdir(exist_ok=True)
+    for place, label in enumerate(tree.CLASSES):
+        np.save(tree.root / name.format(c=label), tree.images[place::3].reshape(12, 64))
+    tree.check()
+
+
+@pytest.mark.parametrize(
+    "name", ["{kind}_{split}.npy", "{split}/{kind}.npy", "k49-{split}-{kind}.npz"]
+)
+def test_a_file_for_each_array(tree, name):
+    for split, rows in [("train", slice(24)), ("test", slice(24, 36))]:
+        for kind, values in [("imgs", tree.images), ("labels", tree.labels)]:
+            path = tree.root / name.format(kind=kind, split=split)
+            path.parent.mkdir(exist_ok=True)
+            (np.savez if name.endswith("z") else np.save)(path, values[rows])
+    tree.check(test=range(24, 36))
+
+
+def test_an_archive_for_each_split(tree):
+    np.savez(tree.root / "train.npz", x=tree.images[:24], y=tree.labels[:24])
+    np.savez(tree.root / "val.npz", x=tree.images[24:], y=tree.labels[24:])
+    tree.check(validation=range(24, 36))

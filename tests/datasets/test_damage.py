@@ -5,6 +5,8 @@ from PIL import Image
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load
 
+pytestmark = pytest.mark.usefixtures("no_likenesses")
+
 
 def image_file(suffix):
     def write(files, images, labels):

@@ -8,6 +8,8 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import limits, load
 from mnistsearch.datasets.readers import pictures
 
+pytestmark = pytest.mark.usefixtures("no_likenesses")
+
 
 def test_every_mode_of_one_grey_picture_reads_alike(files, noise, holds):
     images, labels = noise

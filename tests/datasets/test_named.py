@@ -1,6 +1,7 @@
 """Downloads, from a server on this machine. No test knows a real address."""
 
 import hashlib
+import shutil
 import threading
 import zipfile
 from dataclasses import replace
@@ -10,7 +11,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from mnistsearch.core.errors import MnistsearchError
+from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.datasets import load
 from mnistsearch.datasets.readers import named
 
@@ -104,3 +105,24 @@ def test_emnist_sets_share_one_archive(serve, files, noise, holds):
     assert holds(load("emnist-letters"), noise[0], np.array(list("abc"))[noise[1]])
     assert holds(load("emnist-digits"), noise[0], labels)
     assert asked == ["/gzip.zip"]
+
+
+def test_cifar_comes_from_its_binary_batches(serve, files, holds):
+    images = np.random.default_rng(0).integers(0, 256, (36, 32, 32, 3), np.uint8)
+    labels = np.arange(36, dtype=np.uint8) % 3
+    rows = np.column_stack([labels, images.transpose(0, 3, 1, 2).reshape(36, -1)])
+    folder = files.root / "unpacked" / "cifar-10-batches-bin"
+    folder.mkdir(parents=True)
+    batches = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
+    for name, batch in zip(batches, np.split(rows, 6), strict=True):
+        batch.tofile(folder / f"{name}.bin")
+    shutil.make_archive(files.root / "served" / "cifar-10-binary", "gztar", folder.parent)
+    asked = serve("cifar-10")
+    for source in ("cifar-10", "CIFAR10", folder.parent):
+        dataset = load(source)
+        assert holds(dataset, images, np.array(["airplane", "automobile", "bird"])[labels])
+        assert {i.tobytes() for i in dataset.test.images} == {i.tobytes() for i in images[30:]}
+    assert asked == ["/cifar-10-binary.tar.gz"]
+    (folder / "test_batch.bin").rename(folder / "test_batch")
+    with pytest.raises(InputError, match="test_batch is pickled"):
+        load(folder)

@@ -6,6 +6,8 @@ import pytest
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load
 
+pytestmark = pytest.mark.usefixtures("no_likenesses")
+
 HEADER = ["label", *(f"pixel{number}" for number in range(64))]
 
 
@@ -163,3 +165,43 @@ def test_unusable_tables_are_refused(files, noise, digits):
     (files.root / "wide.csv").write_bytes(b"label,pixel0\n\x81\0\0")
     with pytest.raises(InputError, match="Save it as CSV UTF-8"):
         load(files.root / "wide.csv")
+
+
+@pytest.mark.parametrize("cell", [" ".join, lambda pixels: f'"[{", ".join(pixels)}]"'])
+def test_pixels_in_one_cell_and_splits_in_a_column(tree, files, cell):
+    usages = ["Training"] * 24 + ["PublicTest"] * 6 + ["PrivateTest"] * 6
+    cells = [cell(list(map(str, image.ravel()))) for image in tree.images]
+    path = files.csv(
+        [["emotion", "pixels", "Usage"], *zip(tree.labels, cells, usages, strict=True)]
+    )
+    tree.check(path, validation=range(24, 30), test=range(30, 36))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_text_as_spreadsheets_encode_it(files, noise, holds, encoding):
+    labels = np.array(["café", "thé", "œuf"])[noise[1]]
+    path = files.csv([HEADER, *rows_of(noise[0], labels)], separator="\t")
+    path.write_text(path.read_text("utf-8"), encoding)
+    assert holds(load(path), noise[0], labels)
+
+
+@pytest.mark.parametrize("decimals", [0, 2])
+@pytest.mark.parametrize("marks", [",.", ".,", "\xa0,"])
+def test_numbers_as_spreadsheets_show_them(files, noise, holds, marks, decimals):
+    shown = str.maketrans(",.-", marks + ("\u2212" if decimals else "-"))
+    rows = rows_of(noise[0].astype(int) * 8 - 40, noise[1])
+    rows = [[row[0], *(f"{v:,.{decimals}f}".translate(shown) for v in row[1:])] for row in rows]
+    assert holds(load(files.csv([HEADER, *rows], separator=";")), *noise)
+
+
+def test_a_row_of_totals_is_not_a_class(files, noise, holds):
+    totals = ["Summe", *noise[0].sum(axis=0).ravel()]
+    assert holds(load(files.csv([HEADER, *rows_of(*noise), totals])), *noise)
+
+
+@pytest.mark.parametrize("hole", ["nan", "", "-inf"])
+def test_measurements_may_have_holes(files, noise, holds, hole):
+    noise[0][0, 0, 1] = 0
+    rows = rows_of(noise[0] / 4 - 80, noise[1])
+    rows[0][2] = hole
+    assert holds(load(files.csv([HEADER, *rows])), *noise)

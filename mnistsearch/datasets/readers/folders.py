@@ -12,7 +12,7 @@ from mnistsearch.datasets.readers.copies import drop_copies
 from mnistsearch.datasets.readers.file_names import labels_from_names
 from mnistsearch.datasets.readers.label_tables import LabelTable, read_label_table
 from mnistsearch.datasets.readers.labels import respellings, spellings
-from mnistsearch.datasets.readers.layout import Place, places_in
+from mnistsearch.datasets.readers.layout import Layout, Place
 from mnistsearch.datasets.readers.lookup import Lookup
 from mnistsearch.datasets.readers.pictures import Entry, read_pictures
 from mnistsearch.datasets.readers.split_names import split_of
@@ -29,12 +29,10 @@ def read_folders(top: Folder, conversion: Conversion, table: File | None = None)
     check_count(len(top.all_images()), top)
     drop_copies(top, notes)
     tables, doubts = _tables(top, table, conversion.group, notes)
-    places = [Place(top, top.all_images(), None)] if table else list(places_in(top, notes))
+    places = list(Layout(conversion.group, [] if table else notes).places(top))
+    folders = {file: place.split for place in places for file in place.files}
+    places = [Place(top, top.all_images(), None)] if table else places
     labelling = _Labelling(tables, conversion, notes, by_names=not table)
-    if table:
-        folders = {file: place.split for place in places_in(top, []) for file in place.files}
-    else:
-        folders = {file: place.split for place in places for file in place.files}
     for split in sorted({place.split or "train" for place in places}, key="train".__ne__):
         labelling.add([place for place in places if (place.split or "train") == split], split)
     labels = labelling.labels or _as_one_class(top, conversion)
@@ -104,7 +102,7 @@ class _Labelling:
             known = self.known if split != "train" or not self.conversion.training else ()
             labels = labels_from_names(files, known, self.notes) if files else {}
         # Keras's loader has people put unlabelled test images in a folder of any name.
-        if not labels and (classes or split != "test" or not self.conversion.training):
+        if not labels and (classes or split != "test" or not self.labels):
             labels = by_folder
         spelt = respellings(labels.values(), self.known)
         self.labels |= {file: spelt.get(label, label) for file, label in labels.items()}
@@ -151,7 +149,7 @@ class _Labelling:
                 )
         for own in pairs.values():
             if len(own) == len(dict(own)) == len({folder for _, folder in own}) > 1:
-                spelt = spellings(dict(own), [])
+                spelt = spellings((cell for cell, _ in own), [])
                 self.folder_of |= {spelt[cell]: folder for cell, folder in own}
                 return True
         return False

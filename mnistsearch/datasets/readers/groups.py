@@ -31,13 +31,7 @@ def from_paths(
     """A pattern's first capture in each path, or else its whole match."""
     if group == FOLDER:
         return [path.rpartition("/")[0] for path in paths]
-    try:
-        pattern = re.compile(group)
-    except re.error as error:
-        raise InputError(
-            f"--group {group!r} is neither a column nor a regular expression ({error}). "
-            f"Give a pattern {EXAMPLE}."
-        ) from None
+    pattern = _compiled(group)
     readings = [paths, [path.rpartition("/")[2] for path in paths]]
     # People who anchor a pattern, and write no folder in it, mean the start of the file's name.
     for texts in readings[::-1] if re.match(r"\(*\^", group) and "/" not in group else readings:
@@ -47,6 +41,26 @@ def from_paths(
             notes.append(f"Took groups from the images' paths, such as {example!r} from {path}.")
             return groups
     raise no_such_group(group, columns, f", and matches no image's path, such as {paths[0]}")
+
+
+def names_folder(group: str, path: str, depth: int) -> bool:
+    """Whether an image's group is told by the folder at this depth of its path."""
+    *folders, _ = path.split("/")
+    if group == FOLDER:
+        return depth == len(folders) - 1
+    match = _compiled(group).search(path)
+    last = max(0, match.end(min(1, match.re.groups)) - 1) if match else len(path)
+    return path.count("/", 0, last) == depth
+
+
+def _compiled(group: str) -> re.Pattern[str]:
+    try:
+        return re.compile(group)
+    except re.error as error:
+        raise InputError(
+            f"--group {group!r} is neither a column nor a regular expression ({error}). "
+            f"Give a pattern {EXAMPLE}."
+        ) from None
 
 
 def _captured(match: re.Match[str] | None) -> str | None:

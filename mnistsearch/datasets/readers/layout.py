@@ -8,6 +8,7 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.files import File, Folder
 from mnistsearch.datasets.found import as_text, some
 from mnistsearch.datasets.readers.copies import holds_all, original_name
+from mnistsearch.datasets.readers.groups import names_folder
 from mnistsearch.datasets.readers.split_names import (
     plain_split_of,
     rivals,
@@ -52,27 +53,104 @@ class Place:
     doubt: InputError | None = None
 
 
-def places_in(
-    folder: Folder, notes: list[str], split: str | None = None, name: str | None = None
-) -> Iterator[Place]:
-    """`name` is that of a folder around this one, which may be the class of a lone folder in it."""
-    inner = [child for _, child in sorted(folder.folders.items()) if child.has_images()]
-    if folder.images:
-        yield Place(folder, folder.images, split, None if inner else name)
-    if by_class := _classes_with_splits(inner, split):
-        yield from by_class
-        return
-    splits = _splits(inner, split)
-    rest = [child for child in inner if child.name not in splits]
-    doubt = rivals(splits, folder)
-    for child in inner:
-        if child.name in splits:
+@dataclass(frozen=True)
+class Layout:
+    #: What the user gave as --group, which may tell a level of folders from that of the classes.
+    group: str | None
+    notes: list[str]
+
+    def places(
+        self, folder: Folder, split: str | None = None, name: str | None = None
+    ) -> Iterator[Place]:
+        """`name` is the class of the folder's images, if it holds no folders of them."""
+        inner = [child for _, child in sorted(folder.folders.items()) if child.has_images()]
+        if folder.images:
+            yield Place(folder, folder.images, split, None if inner else name)
+        if by_class := _classes_with_splits(inner, split):
+            yield from by_class
+            return
+        splits = _splits(inner, split)
+        doubt = rivals(splits, folder)
+        for child in (child for child in inner if child.name in splits):
             own = splits[child.name] if split in (None, "train") else split
-            yield from [_whole(child, own, doubt=doubt)] if doubt else places_in(child, notes, own)
-    if "train" in splits.values():
-        yield from (_beside_splits(folder, child, splits, split) for child in rest)
-    elif rest:
-        yield from _classes(folder, rest, split, name, notes)
+            yield from [_whole(child, own, doubt=doubt)] if doubt else self.places(child, own)
+        rest = [child for child in inner if child.name not in splits]
+        if "train" in splits.values():
+            yield from (_beside_splits(folder, child, splits, split) for child in rest)
+        elif rest:
+            yield from self._others(folder, rest, split, name)
+
+    def _others(
+        self, parent: Folder, folders: list[Folder], split: str | None, name: str | None
+    ) -> Iterator[Place]:
+        """Folders that are not splits."""
+        skips = _not_classes(folders)
+        yield from (_whole(folder, split, skip=reason) for folder, reason in skips.items())
+        folders = [folder for folder in folders if folder not in skips]
+        parts = self._parts(folders)
+        for part in parts:
+            yield from self.places(part, split) if _is_nested(part) else [_flat_part(part, split)]
+        folders = [folder for folder in folders if folder not in parts]
+        empty = _empty_class(parent, split)
+        if len(folders) == 1 and (_is_nested(only := folders[0]) or not empty):
+            if _is_nested(only) and not split:
+                self.notes.append(f"Looked inside the only folder, {only.name}.")
+            generic = GENERIC.fullmatch(only.name) or (split and split_of(only.name) == split)
+            yield from self.places(only, split, name if generic else as_text(only.name))
+        elif doubt := self._two_levels(parent, folders) or empty:
+            yield from (_whole(folder, split, doubt=doubt) for folder in folders)
+        else:
+            yield from (place for folder in folders for place in _class(parent, folder, split))
+
+    def _parts(self, folders: list[Folder]) -> list[Folder]:
+        sittings = all(SITTING.fullmatch(folder.name) for folder in folders)
+        if _shared_classes(folders) and (sittings or self._are_groups(folders, 0)):
+            return folders
+        parts = [folder for folder in folders if PART.fullmatch(folder.name)]
+        return parts if len(parts) > 1 or len(folders) == 1 else []
+
+    def _are_groups(self, folders: list[Folder], below: int) -> bool:
+        """Whether --group names these folders, or those so many levels below them."""
+        path, depth = folders[0].all_images()[-1].relative, len(folders[0].parts) - 1 + below
+        return self.group is not None and names_folder(self.group, path, depth)
+
+    def _two_levels(self, parent: Folder, folders: list[Folder]) -> InputError | None:
+        """The error where a few folders each hold the same ones, and either may be the classes."""
+        shared = _shared_classes(folders)
+        if len(shared) < max(2, len(folders)) or self._are_groups(folders, 1):
+            return None
+        if _are_numbered(shared) and not _are_numbered([folder.name for folder in folders]):
+            return None
+        return InputError(
+            f"cannot tell whether the classes in {parent} are {some(one.name for one in folders)}, "
+            f"or {some(shared)}, which each of those holds. Give one of those folders, or name "
+            "the level that is not the classes with --group: 'folder' for the inner one, or "
+            f"'({'|'.join(re.escape(one.name) for one in folders)})/' for the outer."
+        )
+
+
+def _are_numbered(names: list[str]) -> bool:
+    """Such as clip1, clip2 and clip3, or 001 and 002; but bare digits may well be classes."""
+    stems = {re.sub(r"\d+", "", name) for name in names}
+    return len(stems) == 1 and min(map(len, names)) > 1
+
+
+def _class(parent: Folder, folder: Folder, split: str | None) -> Iterator[Place]:
+    """A class's images at any depth. Its splits may be folders inside it."""
+    copied = "copy" in folder.name.lower() and original_name(folder.name) in parent.folders
+    label = as_text(original_name(folder.name) if copied else folder.name)
+    for each in folder.walk():
+        below = map(plain_split_of, each.parts[len(folder.parts) :])
+        if each.images:
+            yield Place(each, each.images, split or next(filter(None, below), None), label)
+
+
+def _flat_part(part: Folder, split: str | None) -> Place:
+    problem = (
+        f"cannot tell whether {part} is a class or a part of the data set. Put its images in "
+        "class folders, add a labels.csv, or if it is a class, give it another name."
+    )
+    return _whole(part, split, doubt=InputError(problem))
 
 
 def _whole(
@@ -151,42 +229,6 @@ def _beside_splits(
     return _whole(folder, split, doubt=InputError(problem))
 
 
-def _classes(
-    parent: Folder, folders: list[Folder], split: str | None, name: str | None, notes: list[str]
-) -> Iterator[Place]:
-    skips = _not_classes(folders)
-    yield from (_whole(folder, split, skip=reason) for folder, reason in skips.items())
-    folders = [folder for folder in folders if folder not in skips]
-    for part in _parts(folders):
-        folders.remove(part)
-        if _is_nested(part):
-            yield from places_in(part, notes, split)
-            continue
-        problem = (
-            f"cannot tell whether {part} is a class or a part of the data set. Put its images in "
-            "class folders, add a labels.csv, or if it is a class, give it another name."
-        )
-        yield _whole(part, split, doubt=InputError(problem))
-    if len(folders) == 1 and (_is_nested(folders[0]) or not _empty_classes(parent, split)):
-        only = folders[0]
-        if _is_nested(only) and not split:
-            notes.append(f"Looked inside the only folder, {only.name}.")
-        generic = GENERIC.fullmatch(only.name) or (split and split_of(only.name) == split)
-        yield from places_in(only, notes, split, name if generic else as_text(only.name))
-        return
-    doubt = _two_levels(parent, folders) or _empty_classes(parent, split)
-    for folder in folders:
-        if doubt:
-            yield _whole(folder, split, doubt=doubt)
-            continue
-        copied = "copy" in folder.name.lower() and original_name(folder.name) in parent.folders
-        label = as_text(original_name(folder.name) if copied else folder.name)
-        for each in folder.walk():
-            below = map(plain_split_of, each.parts[len(folder.parts) :])
-            if each.images:
-                yield Place(each, each.images, split or next(filter(None, below), None), label)
-
-
 def _not_classes(folders: list[Folder]) -> dict[Folder, str]:
     """The folders that only lie beside the classes, each with what gives it away."""
     if len(folders) < 2:
@@ -217,14 +259,6 @@ def _not_classes(folders: list[Folder]) -> dict[Folder, str]:
     return {} if len(skips) == len(folders) else skips
 
 
-def _parts(folders: list[Folder]) -> list[Folder]:
-    parts = [folder for folder in folders if PART.fullmatch(folder.name)]
-    sittings = all(SITTING.fullmatch(folder.name) for folder in folders)
-    if sittings and _shared_classes(folders):
-        return list(folders)
-    return parts if len(parts) > 1 or len(folders) == 1 else []
-
-
 def _shared_classes(folders: Sequence[Folder]) -> list[str]:
     """The folders that each of these holds, if they could be classes."""
     inner = list(map(_inner_names, folders))
@@ -240,19 +274,7 @@ def _shared_classes(folders: Sequence[Folder]) -> list[str]:
     return shared if len(shared) > max(1, len(set.union(*inner)) / 2) else []
 
 
-def _two_levels(parent: Folder, folders: list[Folder]) -> InputError | None:
-    """The error where a few folders each hold the same ones: either level may be the classes."""
-    shared = _shared_classes(folders)
-    if len(shared) < max(2, len(folders)):
-        return None
-    return InputError(
-        f"cannot tell whether the classes in {parent} are {some(one.name for one in folders)}, or "
-        f"{some(shared)}, which each of those holds. Give one of those folders, call them part_1, "
-        "part_2 and so on or train, val and test, or move the images up into them."
-    )
-
-
-def _empty_classes(parent: Folder, split: str | None) -> InputError | None:
+def _empty_class(parent: Folder, split: str | None) -> InputError | None:
     for name, folder in sorted(parent.folders.items()):
         expected = split in (None, "train") and not (_is_aside(name) or plain_split_of(name))
         if expected and not folder.has_images():

@@ -5,6 +5,7 @@ import gzip
 import io
 import math
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter
@@ -26,6 +27,8 @@ SEPARATORS = "\t;|, "
 SAMPLE = 30
 #: What spreadsheets save text as, told from this many bytes.
 ENCODINGS, SNIFFED = ("utf_8", "utf_16", "cp1252"), 2**22
+#: A number as spreadsheets show it: its whole part, the mark between thousands, and its decimals.
+TYPESET = re.compile(r"(-?\d+|-?[1-9]\d{0,2}([ ',.])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 #: What parts the pixels where one cell holds them all.
 WITHIN_CELL = re.compile(r"[\s,;|\[\]()]+")
 
@@ -40,6 +43,8 @@ class Table:
     width: int
     #: At least one. They may be ragged.
     rows: Iterator[Row]
+    #: What parts the thousands in its numbers, if anything does.
+    thousands: str
 
 
 def number(cell: str) -> float:
@@ -47,7 +52,10 @@ def number(cell: str) -> float:
     try:
         value = float(cell.replace(",", "."))
     except ValueError:
-        return math.nan
+        plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").strip()
+        if not (match := TYPESET.fullmatch(plain)):
+            return math.nan
+        value = float(re.sub("[ ',.]", "", match[1]) + "." + (match[3] or "0"))
     return value if abs(value) < 1e30 else math.nan
 
 
@@ -175,9 +183,21 @@ def _table(path: File, rows: Iterator[Row], notes: list[str]) -> Table:
     body = (
         (line, cells)
         for line, cells in chain(sample[len(above) :], rows)
-        if cells not in headers and not (len(cells) < width and cells[0].startswith("#"))
+        if cells not in headers and not (len(cells) < width and cells[0].startswith(("#", "```")))
     )
-    return Table(path, header, len(header) if header else width, body)
+    return Table(path, header, len(header) if header else width, body, _thousands(data))
+
+
+def _thousands(rows: list[Row]) -> str:
+    """The mark that makes 1,234 or 1.234 a whole number here, where 987 has no mark at all."""
+    cells = {cell.strip() for _, own in rows for cell in own[:1000] if re.search(r"^\W*\d", cell)}
+    for mark, other in (",.", ".,"):
+        marked = [cell for cell in cells if mark in cell]
+        hundreds = any(re.fullmatch(rf"-?\d{{3}}([{other}]\d+)?", cell) for cell in cells)
+        grouped = rf"-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?"
+        if marked and hundreds and all(re.fullmatch(grouped, cell) for cell in marked):
+            return mark
+    return ""
 
 
 def _numbers(cells: list[str]) -> list[float]:

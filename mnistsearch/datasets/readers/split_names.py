@@ -1,6 +1,7 @@
 """What people call each split, in the names of folders, files and arrays, and in tables."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 
 from mnistsearch.core.errors import InputError
@@ -20,7 +21,7 @@ WORD = re.compile(rf"{FILLER}*({'|'.join(SPLIT_WORDS)}){FILLER}*")
 
 
 def _words(name: str) -> list[str]:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).lower()
     return re.findall(r"t10k|[^\W\d_]+", re.sub(r"(hold|held)[-_ ]out", r"\1out", name))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -24,8 +25,8 @@ from mnistsearch.datasets.sizes import Conversion
 
 #: A quick way to read the commonest cells.
 BYTES = {str(value): value for value in range(256)}
-#: What NumPy writes for a pixel with no reading, and for the decibels of silence.
-NO_READING = {"nan": np.nan, "-inf": -np.inf, "inf": np.inf}
+#: What NumPy, R and pandas write for a pixel with no reading, and for the decibels of silence.
+NO_READING = {"nan": np.nan, "na": np.nan, "": np.nan, "-inf": -np.inf, "inf": np.inf}
 EMNIST = re.compile(r"(emnist-[a-z]+)-(?:train|test)\.csv")
 
 
@@ -138,18 +139,23 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> Rows:
             )
         for text, column in kept:
             text.append(cells[column].strip())
-        pixels.append(_pixels(pick(cells), path, line))
+        pixels.append(_pixels(pick(cells), table, line))
         lines.append(line)
         widest = max(widest, pixels[-1].nbytes)
         check_count(len(lines), path)
         check_stored(len(lines) * widest, path)
+    if _ends_in_totals(pixels):
+        notes.append(f"Skipped line {lines[-1]} of {path.name}: it sums the rows above.")
+        del pixels[-1], lines[-1]
+        for text, _ in kept:
+            text.pop()
     rows = np.stack(pixels)
     del pixels
     if len(texts) == 2:
         first = label_is_first(texts[0], texts[1], rows, path)
         notes.append(f"Took the {'first' if first else 'last'} column as the label.")
         other = zip(texts.pop(1 if first else 0), lines, strict=True)
-        end = np.stack([_pixels([cell], path, line) for cell, line in other])
+        end = np.stack([_pixels([cell], table, line) for cell, line in other])
         rows = np.hstack([rows, end] if first else [end, rows])
     if missing := missing_labels(set(texts[0])):
         line, cell = next(pair for pair in zip(lines, texts[0], strict=True) if pair[1] in missing)
@@ -158,11 +164,22 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> Rows:
     return Rows(rows, texts[0], lines, about)
 
 
-def _pixels(cells: Sequence[str], path: File, line: int) -> NDArray[Any]:
+def _ends_in_totals(pixels: list[NDArray[Any]]) -> bool:
+    if len(pixels) < 4 or pixels[-1].dtype == np.uint8:
+        return False
+    sums = sum(pixels[:-1], np.zeros(len(pixels[-1])))
+    return bool(np.allclose(pixels[-1], sums, rtol=1e-3, atol=0.01) and sums.any())
+
+
+def _pixels(cells: Sequence[str], table: Table, line: int) -> NDArray[Any]:
     try:
         return np.frombuffer(bytes(map(BYTES.__getitem__, cells)), np.uint8)
     except KeyError:
-        values = np.array(list(map(number, cells)), np.float32)
+        cells = [cell.replace(table.thousands, "") for cell in cells] if table.thousands else cells
+    with suppress(ValueError, OverflowError):
+        if (abs(values := np.fromiter(map(float, cells), float, len(cells))) < 1e30).all():
+            return values.astype(np.float32)
+    values = np.array(list(map(number, cells)), np.float32)
     wrong = np.flatnonzero(np.isnan(values))
     readings = np.delete(values, wrong)
     measured = ((readings % 1 > 0) | (readings < 0) | (readings > 255)).any()
@@ -170,6 +187,8 @@ def _pixels(cells: Sequence[str], path: File, line: int) -> NDArray[Any]:
         cell = cells[place].strip()
         if not measured or cell.lower() not in NO_READING:
             problem = f"the pixel {cell[:40]!r} is not a number" if cell else "a pixel is missing"
-            raise InputError(f"{path}, line {line}: {problem}. Correct it, or remove the row.")
+            raise InputError(
+                f"{table.path}, line {line}: {problem}. Correct it, or remove the row."
+            )
         values[place] = NO_READING[cell.lower()]
     return values
