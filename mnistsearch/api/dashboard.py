@@ -11,6 +11,7 @@ from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.store import Store
 from mnistsearch.views.dashboard.app import application
 from mnistsearch.views.dashboard.guard import Access, guard
+from mnistsearch.views.dashboard.trying import MAX_BYTES
 
 
 def dashboard(
@@ -38,7 +39,7 @@ def dashboard(
         # Every page load would warn of each choice that few trials have made.
         warnings.filterwarnings("ignore", "Some regimes for parameter")
         app = guard(application(store), access)
-        server = waitress.create_server(app, sockets=[listener], max_request_body_size=1 << 16)
+        server = waitress.create_server(app, sockets=[listener], max_request_body_size=MAX_BYTES)
         name = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
         on_ready(f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}")
         server.run()

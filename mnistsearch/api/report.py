@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -10,9 +10,9 @@ from mnistsearch import training
 from mnistsearch.api.studies import get_study
 from mnistsearch.core.errors import InputError
 from mnistsearch.core.fronts import best_within
-from mnistsearch.core.trials import Trial
 from mnistsearch.store import Study
 from mnistsearch.system.files import check_writable, write_atomically
+from mnistsearch.views.overview import Overview
 from mnistsearch.views.report.page import page
 from searchspace import way_out
 
@@ -26,61 +26,76 @@ def report(
     out: str | os.PathLike[str] = "report.html",
     *,
     trials: Iterable[int] = (),
+    max_params: int | Iterable[int] = (),
     split: Literal["test", "validation"] = "test",
     force: bool = False,
     storage: str | None = None,
 ) -> Path:
-    """Write one self-contained page about a study, by default the newest.
+    """Write one self-contained page about a study, by default the newest, and return its path.
 
-    It examines the models of `trials`, or a few from the front, on that split. An earlier report
-    at `out` is replaced; any other file needs `force`.
+    On that split it examines a few models of the front, those of `trials`, and the best within each
+    of `max_params`. An earlier report at `out` is replaced; any other file needs `force`.
     """
-    out = Path(out)
     if split not in SPLITS:
         raise InputError(f"a report cannot read the split {split!r}. {way_out(split, SPLITS)}")
+    out = _file(out)
     _check_target(out, force)
     study = get_study(study, storage=storage)
-    fronts, chosen = _fetch(study, list(dict.fromkeys(trials)))
-    models = [
-        (trial, functools.partial(training.logits, training.load(data))) for trial, data in chosen
-    ]
-    text = page(study, fronts, models, split)
+    sizes = list(max_params) if isinstance(max_params, Iterable) else [max_params]
+    view, models = _fetch(study, list(trials), sizes)
+    classifiers = [functools.partial(training.logits, training.load(data)) for data in models]
+    text = page(view, classifiers, split)
     target = out.resolve() if out.is_file() else out  # a link to a report stays a link
     write_atomically({target: text.encode(errors="replace")})
     return out
 
 
-def highlights(fronts: Mapping[str, Sequence[Trial]]) -> list[Trial]:
-    """The best of each family; for a lone family, also the best at half and a quarter its size."""
-    if len(fronts) > 1:
-        return [front[-1] for front in fronts.values()]
-    [front] = fronts.values()
-    best = (best_within(front, front[-1].params / share) for share in (1, 2, 4))
-    return list({trial.number: trial for trial in best if trial}.values())
-
-
-def _fetch(
-    study: Study, numbers: list[int]
-) -> tuple[dict[str, list[Trial]], list[tuple[Trial, bytes]]]:
-    """The fronts, and the chosen trials with their models."""
+def _fetch(study: Study, numbers: list[int], sizes: list[int]) -> tuple[Overview, list[bytes]]:
+    """The study with the named trials among its picks, and each pick's model."""
     while True:
-        if not (fronts := study.fronts()):
+        view = Overview(study)
+        if not view.leaders:
             raise InputError(
                 f"study {study.name!r} has no complete trial yet within its limits. "
-                "See `mnistsearch study show`."
+                f"See `{view.command('study show')}`."
             )
-        chosen = [study.trial(number) for number in numbers] or highlights(fronts)
+        for size in sizes:
+            if not (best := best_within(view.leaders, size)):
+                raise InputError(
+                    f"no model has at most {size:,} parameters: the smallest has "
+                    f"{view.leaders[0].params:,}. Raise --max-params."
+                )
+            view.pick(best, f"best within {size:,}")
+        for number in numbers:
+            view.pick(study.trial(number), "named")
+        view.link = {trial.number: f"#trial-{trial.number}" for trial, _ in view.picks}.get
         try:
-            return fronts, [(trial, study.model(trial.number)) for trial in chosen]
+            return view, [study.model(trial.number) for trial, _ in view.picks]
         except InputError:
             # A running search may have just pushed a model off the front.
-            if numbers or study.fronts() == fronts:
+            if all(trial in view.leaders for trial in study.leaders()):
                 raise
 
 
+def _file(out: str | os.PathLike[str]) -> Path:
+    """A folder gets `report.html`. A new name with no ending is taken for a folder."""
+    path = Path(out)
+    if (
+        path.is_dir()
+        or os.fspath(out).endswith(("/", os.sep))
+        or not (path.suffix or path.exists())
+    ):
+        return path / "report.html"
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        advice = ", then print that to PDF from a browser" * (path.suffix.lower() == ".pdf")
+        raise InputError(
+            f"a report is an HTML page, not a {path.suffix} file. "
+            f"Give --out {path.with_suffix('.html')}{advice}."
+        )
+    return path
+
+
 def _check_target(out: Path, force: bool) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out a file, such as {out / 'report.html'}.")
     check_writable(out, overwrite=True)
     if out.is_file() and not force:
         with out.open("rb") as file:

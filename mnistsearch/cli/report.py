@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Literal
 
 import click
@@ -10,11 +9,11 @@ from mnistsearch.cli import options, output
 @options.name
 @click.option(
     "--out",
-    type=click.Path(path_type=Path),
+    type=click.Path(),
     default="report.html",
     metavar="FILE.html",
     show_default=True,
-    help="The page to write.",
+    help="The page to write, or a folder for it.",
 )
 @click.option(
     "--trial",
@@ -22,7 +21,14 @@ from mnistsearch.cli import options, output
     type=int,
     multiple=True,
     metavar="T",
-    help="A model to examine; repeat it for several. [default: a few from the front]",
+    help="A model to examine, beside a few from the front; repeat it for several.",
+)
+@click.option(
+    "--max-params",
+    type=click.IntRange(1),
+    multiple=True,
+    metavar="N",
+    help="Also examine the best model within this size; repeat it for several.",
 )
 @click.option(
     "--split",
@@ -35,8 +41,9 @@ from mnistsearch.cli import options, output
 @options.storage
 def command(
     name: str | None,
-    out: Path,
+    out: str,
     trials: tuple[int, ...],
+    max_params: tuple[int, ...],
     split: Literal["test", "validation"],
     force: bool,
     storage: str | None,
@@ -45,4 +52,5 @@ def command(
     from mnistsearch.api.report import report
 
     study = options.open_study(name, storage)
-    click.echo(output.plain(report(study, out, trials=trials, split=split, force=force)))
+    page = report(study, out, trials=trials, max_params=max_params, split=split, force=force)
+    click.echo(output.plain(page))

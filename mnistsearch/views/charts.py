@@ -1,13 +1,13 @@
 """A chart as plain data. `templates/chart.html` draws it with no script, at any width."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-#: Okabe and Ito's colours, which stay apart under colour blindness.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-GREY = "#9aa3ad"
+#: Lines that are no family's take the colour of the text around them, so any theme suits.
+INK, GREY = "currentColor", "#8c959f"
 #: The share of an axis that is left free at each end.
 MARGIN = 0.05
 
@@ -19,6 +19,9 @@ class Point(NamedTuple):
     bar: tuple[float, float] | None = None
     #: Shown under the pointer.
     note: str = ""
+    link: str | None = None
+    #: Written beside it, with a ring around it.
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,11 @@ class Series:
     name: str
     colour: str
     points: Sequence[Point]
-    line: Literal["solid", "dashed", "steps"] | None = "solid"
+    line: Literal["straight", "steps"] | None = "straight"
     #: The radius of the points' dots, in pixels.
     dot: float = 0
+    #: SVG's lengths of dashes and gaps.
+    dashes: str = "none"
 
 
 @dataclass(frozen=True)
@@ -62,14 +67,17 @@ class Chart:
     x: Axis
     y: Axis
     series: Sequence[Series]
+    #: A place on the x axis that is marked by an upright line, and what it is.
+    limit: tuple[float, str] | None = None
 
     def path(self, series: Series) -> str:
         """The series' line as SVG path data, in a box of 100 by 100."""
         places = [(self.x.place(p.x), round(100 - self.y.place(p.y), 2)) for p in series.points]
         step = "H{} V{}" if series.line == "steps" else "L{} {}"
         path = " ".join((step if i else "M{} {}").format(*at) for i, at in enumerate(places))
-        # The last step holds to the end of the axis.
-        return f"{path} H{self.x.place(self.x.high)}" if series.line == "steps" else path
+        # The last step holds as far as the limit.
+        end = max(self.limit[0] if self.limit else self.x.high, series.points[-1].x)
+        return f"{path} H{self.x.place(end)}" if series.line == "steps" else path
 
 
 def linear_axis(
@@ -77,11 +85,6 @@ def linear_axis(
 ) -> Axis:
     low, high = min(values), max(values)
     return Axis(title, low, high, {}).with_ticks(_even_steps(low, high), label, gap=8)
-
-
-def count_axis(title: str, highest: int) -> Axis:
-    whole = (value for value in _even_steps(1, highest) if value % 1 == 0 < value)
-    return Axis(title, 1, highest, {}).with_ticks(whole, "{:,.0f}".format, gap=8)
 
 
 def log_axis(title: str, values: Sequence[float]) -> Axis:
@@ -92,13 +95,14 @@ def log_axis(title: str, values: Sequence[float]) -> Axis:
     return Axis(title, low, high, {}, math.log10).with_ticks(filter(None, ranked), _short, gap=10)
 
 
-def accuracy_axis(title: str, values: Sequence[float], images: int, gap: int = 7) -> Axis:
+def error_scale(accuracy: float, images: float) -> float:
     """Equal steps are equal ratios of the error rate, so 98% and 99% lie as far apart as 80% and
-    90%. One extra error, among that many images, keeps 100% on the axis."""
+    90%. One extra error, among that many images, keeps 100% on the scale."""
+    return -math.log10(1 - accuracy + 1 / images)
 
-    def scale(accuracy: float) -> float:
-        return -math.log10(1 - accuracy + 1 / images)
 
+def accuracy_axis(title: str, values: Sequence[float], images: float, gap: int = 7) -> Axis:
+    scale = functools.partial(error_scale, images=images)
     low, high = min(values), max(values)
     errors = [digit / 10**power for digit in (1, 5, 2, 3) for power in range(1, 5)]
     round_values = [0, *(1 - error for error in errors), 1]

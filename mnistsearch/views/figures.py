@@ -1,88 +1,87 @@
-"""The charts that the dashboard and the report draw from trials."""
+"""The charts of a front and of a training run."""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from mnistsearch.core.metrics import accuracy_interval
-from mnistsearch.core.trials import Epoch, Trial
+from mnistsearch.core.trials import Epoch
 from mnistsearch.views.charts import (
-    COLOURS,
     GREY,
+    INK,
     Chart,
     Point,
     Series,
     accuracy_axis,
-    count_axis,
     linear_axis,
     log_axis,
 )
-from searchspace import FAMILIES
+from mnistsearch.views.picks import FAMILY_NAMES
 
-FAMILY_NAMES = {"conv": "convolutional", "mlp": "MLP", "rnn": "recurrent", "vit": "transformer"}
+#: In every chart a colour means a family, and red a mistake. These suit colour-blind readers.
+FAMILY_COLOURS = {"conv": "#2b8cce", "mlp": "#e69f00", "rnn": "#009e73", "vit": "#cc79a7"}
 #: Longer curves are thinned to about this many points.
 CURVE_POINTS = 300
 
 
 def front_chart(
-    trials: Sequence[Trial], fronts: Mapping[str, Sequence[Trial]], images: int, baseline: float
+    fronts: Mapping[str, Sequence[Point]],
+    others: Sequence[Point],
+    titles: tuple[str, str],
+    images: float,
+    guessing: float,
+    limit: float | None,
 ) -> Chart:
-    """Each family's front, with 95% intervals for that many images, over the other trials."""
-
-    def points(shown: Sequence[Trial], bars: bool) -> list[Point]:
-        return [
-            Point(
-                trial.params,
-                accuracy := trial.result.val_accuracy,
-                accuracy_interval(accuracy, images) if bars else None,
-                f"trial {trial.number}: {accuracy:.2%} with {trial.params:,} parameters, "
-                f"{trial.candidate.architecture}",
-            )
-            for trial in shown
-            if trial.result and trial.state == "complete"
-        ]
-
-    on_front = {trial.number for front in fronts.values() for trial in front}
-    others = points([trial for trial in trials if trial.number not in on_front], bars=False)
-    series = [Series("other trials", GREY, others, line=None, dot=2)] if others else []
-    for family, colour in zip(FAMILIES, COLOURS, strict=False):
-        if family in fronts:
-            name = f"{FAMILY_NAMES[family]} front"
-            series.append(Series(name, colour, points(fronts[family], bars=True), "steps", dot=3.5))
+    """Each family's front over the other trials, with the study's limit as a line."""
+    series = [Series("other trials", GREY, others, line=None, dot=2.5)] if others else []
+    for family, points in fronts.items():
+        name = f"{FAMILY_NAMES[family]} front"
+        series.append(Series(name, FAMILY_COLOURS[family], points, "steps", dot=3.5))
     drawn = [point for each in series for point in each.points]
-    sizes = [point.x for point in drawn]
+    sizes = [point.x for point in drawn] + ([limit] if limit else [])
     accuracies = [y for point in drawn for y in point.bar or [point.y]]
-    # Far below every trial, the baseline would only squeeze them together.
-    if baseline > min(accuracies) - 0.25:
-        ends = [Point(size, baseline) for size in (min(sizes), max(sizes))]
-        series.insert(0, Series("commonest class", GREY, ends, "dashed"))
-        accuracies.append(baseline)
-    y = accuracy_axis("validation accuracy", accuracies, images)
-    return Chart(log_axis("parameters (log scale)", sizes), y, series)
+    # Far below every trial, this line would only squeeze them together.
+    if guessing > min(accuracies) - 0.15:
+        ends = [Point(size, guessing) for size in (min(sizes), max(sizes))]
+        series.insert(0, Series("guessing", GREY, ends, dashes="5 4"))
+        accuracies.append(guessing)
+    x, y = log_axis(f"{titles[0]} (log scale)", sizes), accuracy_axis(titles[1], accuracies, images)
+    return Chart(x, y, series, (limit, f"budget {limit:,.10g}") if limit else None)
 
 
-def curve_charts(curve: Sequence[Epoch], images: int) -> list[Chart]:
-    """Accuracy and loss by epoch, as far as they were recorded."""
+def curve_charts(
+    curve: Sequence[Epoch], images: int, epochs: float = math.inf, balanced: bool = False
+) -> list[Chart]:
+    """Accuracy and loss as far as they were recorded, in a run of so many `epochs`."""
+    moments: list[tuple[float, Mapping[str, Any]]] = []
+    epoch: Any
+    for epoch in curve:
+        moments += [(glance["at"], glance) for glance in epoch.get("glances", ())]
+        moments.append((min(epoch["epoch"], epochs), epoch))
     charts = []
-    for measure in "accuracy", "loss":
+    for measure, scored in (
+        ("accuracy", "val_balanced_accuracy" if balanced else "val_accuracy"),
+        ("loss", "val_loss"),
+    ):
         series = []
-        for name, key, colour in (
-            ("training", measure, GREY),
-            ("validation", f"val_{measure}", COLOURS[0]),
+        for name, key, colour, dashes in (
+            ("training", measure, GREY, "5 3"),
+            ("validation", scored, INK, "none"),
         ):
             points = [
-                Point(epoch["epoch"], value)
-                for epoch in curve
-                if isinstance(value := epoch.get(key), float | int) and math.isfinite(value)
+                Point(at, value)
+                for at, figures in moments
+                if isinstance(value := figures.get(key), float | int) and math.isfinite(value)
             ]
             # Counted from the end, which is where the delivered model is.
             points = points[:: -(1 + len(points) // CURVE_POINTS)][::-1]
             if points:
-                series.append(Series(name, colour, points, dot=2.5 * (len(points) <= 30)))
+                dot = 2.5 * (len(points) <= 30)
+                series.append(Series(name, colour, points, dot=dot, dashes=dashes))
         if values := [point.y for each in series for point in each.points]:
             y = (
-                accuracy_axis(measure, values, images, gap=13)
+                accuracy_axis("balanced " * balanced + measure, values, images, gap=13)
                 if measure == "accuracy"
                 else linear_axis(measure, values)
             )
-            charts.append(Chart(count_axis("epoch", curve[-1]["epoch"]), y, series))
+            charts.append(Chart(linear_axis("epoch", [0, moments[-1][0]]), y, series))
     return charts

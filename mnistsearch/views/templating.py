@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from PIL import Image
 
 from mnistsearch.core.metrics import accuracy_interval
-from searchspace import COSTS, Shape
+from searchspace import Shape
 from searchspace.notation import write_layer
 
 
@@ -17,7 +17,7 @@ def render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(values)
 
 
-def _interval(accuracy: float, images: int) -> str:
+def _interval(accuracy: float, images: float) -> str:
     low, high = accuracy_interval(accuracy, images)
     return f"{100 * low:.2f}\N{EN DASH}{high:.2%}"
 
@@ -43,36 +43,36 @@ def _shape(shape: Shape) -> str:
     return "\N{MULTIPLICATION SIGN}".join(map(str, sides))
 
 
-def _png(image: np.ndarray) -> str:
-    """A data URL. An image that is not RGB shows its first channel."""
+def png(image: np.ndarray) -> str:
+    """A data URL. An image that is neither grey nor RGB shows the mean of its channels."""
     file = io.BytesIO()
-    Image.fromarray(image if image.shape[-1] == 3 else image[..., 0]).save(file, "PNG")
+    shown = image if image.shape[-1] == 3 else image.mean(axis=-1).astype(np.uint8)
+    Image.fromarray(shown).save(file, "PNG")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _heat(shares: np.ndarray) -> np.ndarray:
-    """A confusion matrix's colours: right answers blue, and wrong ones orange, even when rare."""
-    right = np.eye(len(shares), dtype=bool)[..., None]
-    strength = np.where(right, shares[..., None], shares[..., None] ** 0.4)
-    return (255 - strength * (255 - np.where(right, (140, 196, 230), (240, 120, 30)))).astype("u1")
+def _figure(value: float | None) -> str:
+    """Counts in full, and times to about three digits."""
+    if value is None:
+        return "\N{EN DASH}"
+    return f"{value:,.0f}" if value >= 100 or value % 1 == 0 else f"{value:.3g}"
 
 
 _templates = Environment(
     loader=PackageLoader(__package__),
-    autoescape=select_autoescape(["html", "svg"]),
+    autoescape=select_autoescape(["html"]),
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals["costs"] = COSTS
 _templates.filters |= {
-    "percent": "{:.2%}".format,
-    "number": lambda value: "\N{EN DASH}" if value is None else f"{value:,.0f}",
+    "percent": lambda share: "\N{EN DASH}" if share is None else f"{share:.2%}",
+    "number": _figure,
     "interval": _interval,
     "size": _size,
     "duration": _duration,
     "shape": _shape,
     "word": write_layer,
-    "png": _png,
-    "heat": _heat,
+    "sentence": lambda text: text[:1].upper() + text[1:],
+    "png": png,
 }

@@ -7,7 +7,10 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
+from socketserver import ThreadingMixIn
 from urllib.parse import urlsplit
+from wsgiref.simple_server import WSGIServer, make_server
 
 import numpy as np
 import pytest
@@ -16,6 +19,8 @@ from playwright.sync_api import sync_playwright
 from mnistsearch.core.trials import Candidate, Result
 from mnistsearch.datasets import Dataset, Split
 from mnistsearch.store.queue import record
+from mnistsearch.views.dashboard.app import application
+from mnistsearch.views.dashboard.guard import Access, guard
 from searchspace import Architecture, Recipe
 
 MARKUP = """<img src=x id=injected>"'&amp;{{7*7}}**</title><b id=injected>"""
@@ -76,10 +81,26 @@ def serving(storage, **environment):
             process.terminate()
 
 
-def fetch(url, method="GET", **headers):
+@contextlib.contextmanager
+def serving_here(store):
+    """The address of a dashboard in this process, which spares starting one."""
+    app = guard(application(store), Access.for_listener("127.0.0.1"))
+    with make_server("127.0.0.1", 0, app, _Server) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+def fetch(url, method="GET", body=None, **headers):
     """The status and the text of an answer."""
     parts = urlsplit(url)
     with contextlib.closing(http.client.HTTPConnection(parts.netloc, timeout=120)) as connection:
-        connection.request(method, f"{parts.path}?{parts.query}", headers=headers)
+        connection.request(method, f"{parts.path}?{parts.query}", body, headers=headers)
         answer = connection.getresponse()
         return answer.status, answer.read().decode()

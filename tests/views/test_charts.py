@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mnistsearch.views.charts import accuracy_axis, count_axis, linear_axis, log_axis
+from mnistsearch.views.charts import accuracy_axis, linear_axis, log_axis
 from mnistsearch.views.figures import CURVE_POINTS, curve_charts
 
 
@@ -32,7 +32,7 @@ def test_every_axis_holds_its_values_and_has_distinct_ticks():
             (accuracy_axis("", accuracies, images), accuracies),
             (log_axis("", sizes), sizes),
             (linear_axis("", losses), losses),
-            (count_axis("", epochs), [1, epochs]),
+            (linear_axis("", [0, epochs]), [0, epochs]),
         ]:
             assert all(0 <= axis.place(value) <= 100 for value in [*values, *axis.ticks])
             assert len(set(axis.ticks.values())) == len(axis.ticks) >= len(set(values)), values
@@ -52,3 +52,9 @@ def test_a_curve_leaves_out_what_is_not_a_number():
     curve = [{"epoch": 1, "loss": float("inf")}, {"epoch": 2, "loss": 1.0, "val_loss": None}]
     [chart] = curve_charts(curve, images=100)
     assert [[point[:2] for point in each.points] for each in chart.series] == [[(2, 1.0)]]
+
+
+def test_a_run_that_ends_within_an_epoch_is_drawn_from_its_glances():
+    glances = [{"at": 0.2, "val_loss": 0.9}, {"at": 0.4, "val_loss": 0.7}]
+    [chart] = curve_charts([{"epoch": 1, "val_loss": 0.6, "glances": glances}], 100, epochs=0.6)
+    assert [point[:2] for point in chart.series[0].points] == [(0.2, 0.9), (0.4, 0.7), (0.6, 0.6)]

@@ -19,7 +19,9 @@ def test_mistakes_are_counted_and_ranked_by_confidence():
     ]
     found = diagnose(lambda _: np.log(chances) + 1000, Split(images, np.array([0, 0, 0, 1, 1])))
     assert found.confusion.tolist() == [[1, 2, 0], [1, 1, 0], [0, 0, 0]]
-    assert found.accuracy == 0.4
+    assert (found.accuracy, found.balanced_accuracy) == pytest.approx((0.4, 5 / 12))
+    assert (found.recall, found.precision) == ([1 / 3, 0.5, None], [0.5, 1 / 3, None])
+    assert [found.usual_mistake(truth) for truth in range(3)] == [1, 0, None]
     assert found.commonest_mistakes() == [(0, 1, 2), (1, 0, 1)]
     assert [(m.image.item(), m.truth, m.answer, round(m.confidence, 6)) for m in found.misread] == [
         (2, 0, 1, 0.9),
@@ -71,3 +73,10 @@ def test_robustness_keeps_images_and_labels_together():
     found = robustness([by_brightness, lambda shown: -by_brightness(shown)], Split(images, labels))
     assert [each.distortion.name for each in found] == list(BY_NAME)
     assert all(each.accuracies == [[1] * 4, [0] * 4] for each in found)
+
+
+def test_balanced_robustness_counts_a_rare_class_as_much_as_a_common_one(monkeypatch):
+    monkeypatch.setattr("mnistsearch.views.report.diagnosis.ROBUSTNESS_IMAGES", 10)
+    split = Split(np.zeros((500, 8, 8, 1), np.uint8), (np.arange(500) == 7).astype(int))
+    found = robustness([lambda shown: np.tile([1, 0], (len(shown), 1))], split, balanced=True)
+    assert found[0].accuracies == [pytest.approx([0.5] * 4)]

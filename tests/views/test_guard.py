@@ -85,3 +85,10 @@ def test_a_container_published_on_loopback_answers_to_loopback_alone():
 
 def test_health_needs_no_password():
     assert status(SHARED, path="/health") == 200
+
+
+def test_only_a_picture_to_try_may_be_posted():
+    assert status(LOCAL, method="POST", path="/try/1/20") == 200
+    assert status(SHARED, method="POST", path="/try/1/20") == 401
+    assert status(LOCAL, method="PUT", path="/try/1/20") == 405
+    assert status(LOCAL, method="POST", path="/try/1/20/../../../api/studies") == 405

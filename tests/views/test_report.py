@@ -4,13 +4,11 @@ import pytest
 from click.testing import CliRunner
 from views.support import add, bars
 
-from mnistsearch import training
-from mnistsearch.api.report import highlights, report
+from mnistsearch.api.report import report
 from mnistsearch.cli import cli
 from mnistsearch.core.settings import Settings
 from mnistsearch.datasets import Dataset, Split
 from mnistsearch.store import Store, Study
-from searchspace import Architecture, Recipe
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +20,6 @@ def dataset():
     return Dataset(
         "bars", data.class_names, data.train, data.validation, Split(data.test.images, labels)
     )
-
-
-@pytest.fixture(scope="module")
-def model(dataset):
-    trained = training.train(Architecture.parse("flatten"), dataset, Recipe(epochs=40, batch=10))
-    assert trained.result.val_accuracy == 1
-    return training.save(trained.model)
 
 
 @pytest.fixture
@@ -69,12 +60,22 @@ def test_a_model_that_leaves_the_front_meanwhile_is_replaced(study, model, monke
     assert re.findall(r'id="trial-(\d+)"', report().read_text(encoding="utf-8")) == ["1"]
 
 
-def test_the_default_models(study):
-    for width, accuracy in (2, 0.5), (3, 0.6), (7, 0.7), (12, 0.8), (16, 0.9):
-        add(study, f"conv{width} gap", accuracy)
-    assert [trial.params for trial in highlights(study.fronts())] == [211, 94, 42]
-    add(study, "gru2", 0.4)
-    assert [trial.number for trial in highlights(study.fronts())] == [4, 5]
+def test_named_models_are_examined_beside_the_best_each_with_its_command(study, model, tmp_path):
+    for width, accuracy in (2, 0.4), (3, 0.5), (4, 0.6), (16, 1.0):
+        add(study, f"conv{width} gap", accuracy, model)
+    add(study, "flatten dense64", 1.0, model, origin="experiment", label="large")
+    Store().create(Settings.of(budget=100), bars())
+    assert (
+        run("bars-5000", "--max-params=50", "--trial=4", "--trial=3", "--out=pages/").exit_code == 0
+    )
+    text = (tmp_path / "pages" / "report.html").read_text(encoding="utf-8")
+    found = re.findall(r"<h2>Trial (\d+) <small>([^<]+)", text)
+    assert found == [("3", "most accurate"), ("1", "best within 50"), ("4", "named")]
+    for number, section in zip("314", text.split('class="model"')[1:], strict=True):
+        assert (
+            f"mnistsearch export bars-5000 --trial {number} --as c --out trial-{number}<" in section
+        )
+        assert ("over the study's budget" in section) == (number == "4")
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,8 @@ def test_the_default_models(study):
         (["bars-500"], "Did you mean 'bars-5000'?"),
         (["--trial=7"], "has no trial 7"),
         (["--trial=1"], "its model was dropped"),
-        (["--out=."], "is a folder"),
+        (["--max-params=20"], "the smallest has 29"),
+        (["--out=r.pdf"], "Give --out r.html, then print that to PDF"),
         (["--out=notes.html"], "is not a report"),
     ],
 )
@@ -94,7 +96,7 @@ def test_mistakes_are_named_and_write_nothing(study, tmp_path, arguments, messag
     done = run(*arguments)
     assert done.exit_code == 2
     assert message in done.stderr.splitlines()[-1]
-    assert {file.name: file.read_text() for file in tmp_path.glob("*.html")} == {
+    assert {file.name: file.read_text() for file in tmp_path.glob("[!.]*")} == {
         "notes.html": "mine"
     }
 
@@ -102,7 +104,7 @@ def test_mistakes_are_named_and_write_nothing(study, tmp_path, arguments, messag
 def test_force_overwrites_another_file(study, model, tmp_path):
     add(study, "flatten", 1.0, model)
     (tmp_path / "report.html").write_text("mine")
-    assert run("--force").exit_code == 0
+    assert run("--force", "--out=.").exit_code == 0
     assert "<h1>bars-5000</h1>" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

@@ -1,94 +1,124 @@
-"""optuna-dashboard on the store, with the front and each trial's details added as it is viewed."""
+"""optuna-dashboard on the store, with panels of our own that `dashboard.js` puts into its pages."""
 
-import contextlib
-import csv
 import functools
-import io
-import re
+import gzip
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import bottle
-import optuna
+import msgspec
 import optuna_dashboard
 
-from mnistsearch.core.errors import InputError, MnistsearchError
-from mnistsearch.store import Store, Study
-from mnistsearch.views import figures
-from mnistsearch.views.dashboard.plotly import plotly_json
+from mnistsearch.core.errors import DamagedModel, InputError, MnistsearchError
+from mnistsearch.store import Store
+from mnistsearch.views.dashboard import detail, downloads, trying
+from mnistsearch.views.dashboard.source import Edition, Source
+from mnistsearch.views.overview import Overview
 from mnistsearch.views.templating import render
 
 View = Callable[..., Any]
-#: The start of a cell that a spreadsheet would run.
-FORMULA = re.compile(r"\A(?=[=+@-])(?!-[\d.e-]+\Z)")
+#: The paths whose answers do not depend on the store.
+FIXED = ("/dashboard", "/static/", "/scripts/", "/api/meta", "/favicon")
 
 
 def application(store: Store) -> WSGIApplication:
     """The dashboard as a WSGI application, with no guard."""
-    app, known = _stock_with_additions(store), dict[int, str]()
+    source = Source(store)
+    site = Site(source.current())
 
     def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        nonlocal app, known
-        if environ["PATH_INFO"].startswith(("/api/", "/csv/")):
-            # Trials are cached by their study's id, which SQLite uses again after a deletion.
-            with contextlib.suppress(MnistsearchError):
-                now = {study.id: study.uuid for study in store.studies()}
-                if not known.items() <= now.items():
-                    app = _stock_with_additions(store)
-                known = now
-        return app(environ, start_response)
+        nonlocal site
+        if environ["PATH_INFO"] != "/" and not environ["PATH_INFO"].startswith(FIXED):
+            try:
+                if (edition := source.current()) is not site.edition:
+                    site = Site(edition)
+            except MnistsearchError as error:
+                answer = _explained(error)
+                start_response(answer.status_line, answer.headerlist)
+                return [answer.body]
+        return site.app(environ, start_response)
 
     return serve
 
 
-def _stock_with_additions(store: Store) -> bottle.Bottle:
-    app = cast(
-        bottle.Bottle, optuna_dashboard.wsgi(optuna.storages.get_storage(store.optuna_storage()))
-    )
-    additions = Additions(store)
-    app.get("/curves/<study_id:int>/<number:int>.svg")(additions.curves)
-    app.install(additions)
-    return app
-
-
-class Additions:
-    """A Bottle plugin that adds to optuna-dashboard's answers.
-
-    Its own way to add notes and plots is through a study's attributes, all of which it scans
-    for each trial. That takes seconds at a few thousand trials.
-    """
+class Site:
+    """The stock application with our routes, and a Bottle plugin that wraps some of its own."""
 
     api = 2
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        #: By UUID. A `Study` that is kept fetches only the trials that have changed.
-        self._studies: dict[str, Study] = {}
+    def __init__(self, edition: Edition) -> None:
+        self.edition = edition
+        self.app = app = cast(bottle.Bottle, optuna_dashboard.wsgi(edition.storage))
+        app.get("/scripts/<name:re:dashboard|try>.js")(self.script)
+        app.get("/panels/edition")(lambda: edition.token)
+        app.get("/panels/list")(self.cards)
+        app.get("/panels/<study_id:int>")(self.overview)
+        app.get("/panels/<study_id:int>/<number:int>")(self.trial)
+        app.get("/models/<study_id:int>/<number:int>")(self.model)
+        app.get("/try/<study_id:int>/<number:int>")(self.try_page)
+        app.post("/try/<study_id:int>/<number:int>")(self.try_picture)
+        app.install(self)
 
     def apply(self, view: View, route: bottle.Route) -> View:
-        if route.method == "GET" and route.rule in ADDITIONS:
-            view = functools.partial(ADDITIONS[route.rule], self, view)
+        if route.method == "GET" and route.rule in WRAPPERS:
+            view = functools.partial(WRAPPERS[route.rule], self, view)
 
         def explained(**arguments: Any) -> Any:
             try:
                 return view(**arguments)
             except MnistsearchError as error:
-                bottle.response.status = 404 if isinstance(error, InputError) else 503
-                return {"reason": str(error)}
+                return _explained(error)
 
         return explained
 
-    def curves(self, study_id: int, number: int) -> str:
-        if not (study := self._study(study_id)):
-            raise InputError("there is no such study. It may have been deleted.")
-        result = study.trial(number).result
-        images = study.summary["counts"]["validation"]
-        charts = figures.curve_charts(result.curve if result else (), images)
-        bottle.response.content_type = "image/svg+xml"
-        return render("curves.svg", charts=charts)
+    def script(self, name: str) -> bottle.HTTPResponse:
+        return bottle.HTTPResponse(render(f"{name}.js"), content_type="text/javascript")
 
-    def styled(self, view: View) -> bottle.HTTPResponse:
+    def cards(self) -> dict[int, str | None]:
+        """Another program's study has no card of ours."""
+        ids = [study._study_id for study in self.edition.storage.get_all_studies()]
+        ours = {id: render("study_card.html", view=self._view(id)) for id in self.edition.studies}
+        return dict.fromkeys(ids) | ours
+
+    def overview(self, study_id: int) -> str:
+        if study_id not in self.edition.studies:
+            return ""
+        return render("overview.html", view=self._view(study_id))
+
+    def trial(self, study_id: int, number: int) -> str:
+        """Empty for another program's trial."""
+        try:
+            view = self._view(study_id)
+            trial, missing = view.study.trial(number), None
+        except InputError:
+            return ""
+        try:
+            if trial.result:
+                view.study.model(number)
+        except DamagedModel:
+            missing = "Its stored model is damaged."
+        except InputError:
+            missing = "It is on no front, so its model was dropped."
+        return render("trial_panel.html", view=view, trial=trial, missing=missing)
+
+    def model(self, study_id: int, number: int) -> bottle.HTTPResponse:
+        study = self.edition.study(study_id)
+        name = f"{study.name}-trial-{number}.keras"
+        return downloads.attachment(name, "application/octet-stream", study.model(number))
+
+    def try_page(self, study_id: int, number: int) -> bottle.HTTPResponse:
+        policy = "default-src 'self'; img-src data: blob:; style-src 'unsafe-inline'"
+        page = trying.page(self._view(study_id), number)
+        return bottle.HTTPResponse(page, content_security_policy=policy)
+
+    def try_picture(self, study_id: int, number: int) -> str:
+        # No page of another site can send this type without asking first, which is refused.
+        if bottle.request.content_type != "application/octet-stream":
+            raise InputError("send the picture's bytes as application/octet-stream.")
+        return trying.answer(self.edition.study(study_id), number, bottle.request.body.read())
+
+    def page(self, view: View) -> bottle.HTTPResponse:
         # The stock answer to a conditional request would have no page to add to.
         for header in "HTTP_IF_NONE_MATCH", "HTTP_IF_MODIFIED_SINCE", "HTTP_RANGE":
             bottle.request.environ.pop(header, None)
@@ -97,63 +127,48 @@ class Additions:
         if not stock.body:
             return stock
         with stock.body as file:
-            style = f"<style>{render('dashboard.css')}</style></head>"
-            return bottle.HTTPResponse(file.read().decode().replace("</head>", style), 200, headers)
+            page = file.read().decode().replace("</head>", render("dashboard_head.html"))
+            return bottle.HTTPResponse(page, 200, headers)
 
-    def listing(self, view: View) -> Any:
-        self._refresh()
-        return view()
-
-    def detailed(self, view: View, study_id: int) -> Any:
-        study = self._study(study_id)
-        detail = view(study_id=study_id)
-        if bottle.response.status_code != 200 or not study:
-            return detail
-        trials, baseline = study.history(), study.summary["commonest_accuracy"]
-        facts = {"state": study.status().state, "commonest class": f"{baseline:.2%}"}
-        detail["user_attrs"] += [{"key": key, "value": value} for key, value in facts.items()]
-        ours = {trial.number: trial for trial in trials}
-        for shown in detail["trials"] + detail["best_trials"]:
-            if trial := ours.get(shown["number"]):
-                shown["note"] = {"version": 1, "body": render("note.md", study=study, trial=trial)}
-        if fronts := study.fronts():
-            images = study.summary["counts"]["validation"]
-            chart = figures.front_chart(trials, fronts, images, baseline)
-            plot = plotly_json(chart, "Size against accuracy")
-            detail["plotly_graph_objects"] = [{"id": "front", "graph_object": plot}]
-        return detail
+    def detail(self, view: View, study_id: int) -> Any:
+        if not (study := self.edition.studies.get(study_id)):
+            return view(study_id=study_id)
+        after = max(bottle.request.query.get("after", 0, type=int), 0)
+        body = msgspec.json.encode(detail.study_detail(study, self.edition.storage, after))
+        if "gzip" in bottle.request.get_header("Accept-Encoding", ""):
+            body = gzip.compress(body, 2)
+            bottle.response.set_header("Content-Encoding", "gzip")
+        bottle.response.content_type = "application/json"
+        return body
 
     def importances(self, view: View, study_id: int) -> Any:
-        # optuna-dashboard divides by the number of sampled choices; experiments have none.
-        study = self._study(study_id)
-        if not study or any(trial.choices and trial.result for trial in study.history()):
-            return view(study_id=study_id)
-        return {"param_importances": [[], []]}
+        study = self.edition.studies.get(study_id)
+        return detail.importances(study) if study else view(study_id=study_id)
 
-    def without_formulas(self, view: View, study_id: int) -> Any:
-        """The CSV, in which a spreadsheet takes no experiment's name for a formula."""
-        self._study(study_id)
+    def table(self, view: View, study_id: int) -> Any:
         if not isinstance(text := view(study_id=study_id), str):
             return text
-        table = io.StringIO()
-        rows = csv.reader(io.StringIO(text))
-        csv.writer(table).writerows([FORMULA.sub("'", cell) for cell in row] for row in rows)
-        return table.getvalue()
+        name = f"{self.edition.storage.get_study_name_from_id(study_id)}.csv"
+        return downloads.attachment(
+            name, "text/csv; charset=utf-8", downloads.without_formulas(text)
+        )
 
-    def _study(self, study_id: int) -> Study | None:
-        """None for a study that is gone, or that another program keeps in the same database."""
-        return next((study for study in self._refresh() if study.id == study_id), None)
+    def _view(self, study_id: int) -> Overview:
+        link = f"/dashboard/studies/{study_id}/trials?numbers={{}}".format
+        return Overview(self.edition.study(study_id), link)
 
-    def _refresh(self) -> Iterable[Study]:
-        self._studies = {s.uuid: self._studies.get(s.uuid, s) for s in self._store.studies()}
-        return self._studies.values()
+
+def _explained(error: MnistsearchError) -> bottle.HTTPResponse:
+    """In the form that optuna-dashboard's pages show."""
+    body = msgspec.json.encode({"reason": str(error)})
+    status = 404 if isinstance(error, InputError) else 503
+    return bottle.HTTPResponse(body, status, content_type="application/json")
 
 
 #: By the rule of one of optuna-dashboard's routes, what wraps its view.
-ADDITIONS: dict[str, View] = {
-    "/dashboard<:re:(/.*)?>": Additions.styled,
-    "/api/studies": Additions.listing,
-    "/api/studies/<study_id:int>": Additions.detailed,
-    "/api/studies/<study_id:int>/param_importances": Additions.importances,
-    "/csv/<study_id:int>": Additions.without_formulas,
+WRAPPERS: dict[str, View] = {
+    "/dashboard<:re:(/.*)?>": Site.page,
+    "/api/studies/<study_id:int>": Site.detail,
+    "/api/studies/<study_id:int>/param_importances": Site.importances,
+    "/csv/<study_id:int>": Site.table,
 }

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import re
 import socket
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -73,7 +74,10 @@ def guard(app: WSGIApplication, access: Access) -> WSGIApplication:
         if not access.admits(environ.get("HTTP_AUTHORIZATION", "")):
             challenge = "WWW-Authenticate", 'Basic realm="mnistsearch", charset="UTF-8"'
             return answer(HTTPStatus.UNAUTHORIZED, "Give the password, with any name.", challenge)
-        if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
+        method = environ["REQUEST_METHOD"]
+        # A picture to classify comes by POST, and is not kept.
+        tries = method == "POST" and re.fullmatch(r"/try/\d+/\d+", environ["PATH_INFO"])
+        if method not in ("GET", "HEAD") and not tries:
             allowed = "Allow", "GET, HEAD"
             return answer(HTTPStatus.METHOD_NOT_ALLOWED, "The dashboard is read-only.", allowed)
         return app(environ, start_response)
