@@ -1,4 +1,6 @@
+from .api.crossvalidation import crossvalidate as crossvalidate
 from .api.dashboard import dashboard as dashboard
+from .api.evaluate import evaluate as evaluate
 from .api.experiments import experiments as experiments
 from .api.export import export_model as export_model
 from .api.predict import predict as predict
