@@ -80,7 +80,7 @@ def open_model(
         known = {"class_names": dataset.class_names, "preparation": dataset.preparation}
     known = known or {"class_names": range(task.classes), "preparation": task.shape._asdict()}
     names, preparation = list(map(str, known["class_names"])), known["preparation"]
-    if (tuple(map(preparation.get, Shape._fields)), len(names)) != task:
+    if (tuple(map(preparation.get, Shape._fields)), len(names)) != (task.shape, task.classes):
         raise InputError(
             f"{path} sorts {task.shape} images into {task.classes} classes, which "
             + (

@@ -89,7 +89,7 @@ def is_framed(ink: Array, frame: Mapping[str, Any], shrunk: bool) -> bool:
     size, found = Size(*ink.shape), measure(ink[None])
     faded = shrunk and found.stroke[0] * ink.max() < THIN * (frame["stroke"] or 0) * max(size)
     plain = np.median(abs(ink[:: max(1, size.height - 1), :: max(1, size.width - 1)])) < PLAIN
-    return plain and not faded and bool((_offsets(found, size, frame) <= frame["tolerance"]).all())
+    return bool(plain and not faded and (_offsets(found, size, frame) <= frame["tolerance"]).all())
 
 
 def framed(layers: Array, size: Size, frame: Mapping[str, Any]) -> Array:
@@ -108,7 +108,8 @@ def framed(layers: Array, size: Size, frame: Mapping[str, Any]) -> Array:
         Image.fromarray(np.pad(plane, margin).astype(np.float32))
         for plane in layers.transpose(2, 0, 1)
     )
-    return np.dstack([each.resize(size[::-1], Image.Resampling.HAMMING, window) for each in planes])
+    resized = (each.resize(size[::-1], Image.Resampling.HAMMING, window) for each in planes)
+    return np.dstack(list(map(np.asarray, resized)))
 
 
 def _offsets(found: Measures, size: Size, frame: Mapping[str, Any]) -> Array:

@@ -121,23 +121,27 @@ def _inverted(usual_contrast: int) -> str:
 def _match_background(
     pixels: NDArray[np.uint8], usual_background: int, usual_ink: int
 ) -> tuple[NDArray[np.uint8], list[str]]:
-    background, ink, _ = (float(level[0]) for level in _levels(pixels.mean(axis=2)[None]))
-    if abs(background - usual_background) <= FAR:
+    # Levels are totals over the channels, which are exact, so that C can give the same bytes.
+    channels = pixels.shape[2]
+    totals = pixels.sum(axis=2, dtype=np.float64)
+    background, ink, _ = (float(level[0]) for level in _levels(totals[None]))
+    if abs(background - channels * usual_background) <= channels * FAR:
         return pixels, []
     usual_contrast = usual_ink - usual_background
     if (ink - background) * usual_contrast >= 0:
         return pixels, [
-            f"Left as it is, but its background is at grey level {background:.0f} and that of "
-            f"the training images at {usual_background}: the answer may be wrong."
+            f"Left as it is, but its background is at grey level {background / channels:.0f} and "
+            f"that of the training images at {usual_background}: the answer may be wrong."
         ]
     # Lightness alone is inverted, so that red ink stays red.
     levels = pixels.astype(np.float64)
     levels += 255 - levels.max(axis=2, keepdims=True) - levels.min(axis=2, keepdims=True)
-    background, contrast = 255 - background, background - ink
+    background, contrast = 255 * channels - background, background - ink
     notes = [_inverted(usual_contrast)]
-    dull = abs(background - usual_background) > NEAR or contrast / usual_contrast < 0.5
-    if dull and abs(contrast) > NEAR:
-        levels = usual_background + (levels - background) * usual_contrast / contrast
+    tinted = abs(background - channels * usual_background) > channels * NEAR
+    faint = contrast / (channels * usual_contrast) < 0.5
+    if (tinted or faint) and abs(contrast) > channels * NEAR:
+        levels = usual_background + (channels * levels - background) * usual_contrast / contrast
         notes.append("Stretched its contrast to that of the training images.")
     return np.rint(levels.clip(0, 255)).astype(np.uint8), notes
 

@@ -146,7 +146,7 @@ def _marks(ink: Array, cut: float, slopes: Array, least: float) -> list[_Mark]:
 
 
 def _isolated(ink: Array, seed: Array, span: int, solid: bool) -> Array | None:
-    """The ink of a mark and of its loose parts, such as the bar of a 5. None if it is in clutter."""
+    """The ink of a mark and of its loose parts, such as the bar of a 5."""
     depth, grain = np.quantile(ink[seed], 0.8), np.median(ink[~seed]) if not seed.all() else 0
     if depth - grain < FAINTEST / 2:
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from mnistsearch.datasets import Dataset
 from mnistsearch.export import unknown
+from mnistsearch.export.c_text import render
 from mnistsearch.export.network import Array, Coding
 
 #: Plain JSON, which `unknown` reads.
@@ -81,8 +82,6 @@ def files(
 ) -> dict[str, bytes]:
     if language == "python":
         return {f"{prefix}_unknown.py": Path(unknown.__file__).read_bytes()}
-    from mnistsearch.export.c_source import render
-
     height, width, channels = confidence["shape"]
     source = render(
         "model_unknown.h",

@@ -7,6 +7,15 @@ from PIL import Image
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import load, prepare_image
 
+FIRST_VERSION = {
+    "version": 1,
+    "height": 28,
+    "width": 28,
+    "channels": 1,
+    "background": 0,
+    "ink": 255,
+}
+
 
 @pytest.fixture
 def prepare(tmp_path):
@@ -74,9 +83,9 @@ def test_inverting_keeps_the_hue(files, digits, prepare):
     assert np.array_equal(prepare(red_on_white, preparation)[0], red_on_black[0])
 
 
-def test_another_background_is_reported(bundled, digits, prepare):
+def test_another_background_is_reported(digits, prepare):
     image = digits[0][0] // 2 + 100
-    pixels, notes = prepare(image, bundled.preparation)
+    pixels, notes = prepare(image, FIRST_VERSION)
     assert np.array_equal(pixels[..., 0], image)
     assert "the answer may be wrong" in notes[0]
 
@@ -92,5 +101,5 @@ def test_nothing_is_inverted_without_a_shared_background(files, digits, noise, p
 def test_unusable_input_is_refused(bundled, tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*gone\.png"):
         prepare_image(tmp_path / "gone.png", bundled.preparation)
-    with pytest.raises(InputError, match="format 2"):
-        prepare_image(tmp_path / "gone.png", {**bundled.preparation, "version": 2})
+    with pytest.raises(InputError, match="format 3"):
+        prepare_image(tmp_path / "gone.png", {**bundled.preparation, "version": 3})
