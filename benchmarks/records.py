@@ -30,7 +30,6 @@ studies = click.argument("names", nargs=-1, type=click.Choice(list(TARGETS)))
 def refined(name: str, *, test: bool) -> dict:
     """Runs that the study has already are not repeated."""
     study, target = mnistsearch.get_study(name), TARGETS[name]
-    best = pareto(trial for trial in study.trials() if trial.candidate.origin == "sampled")[-1]
     if not target["seeds"]:
         point = mnistsearch.front(study)[-1] | {"seeds": 1}
         if test:
@@ -38,6 +37,7 @@ def refined(name: str, *, test: bool) -> dict:
                 figures = mnistsearch.export_model(study, "keras", out, trial=point["trial"])
             point["test_accuracy"] = figures["test_accuracy"]
         return point | {"runs": [point]}
+    best = pareto(trial for trial in study.trials() if trial.candidate.origin == "sampled")[-1]
     seeds, recipe = int(target["seeds"]), {"epochs": int(target["epochs"])}
     return mnistsearch.refine(study, trials=[best.number], seeds=seeds, recipe=recipe, test=test)[0]
 

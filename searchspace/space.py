@@ -175,7 +175,8 @@ class Given:
 
     def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
         given = self.values.get(name)
-        return given if given in choices else likeliest(name, choices)
+        # Equal is not the same: a store may hold a 0 for False.
+        return choices[choices.index(given)] if given in choices else likeliest(name, choices)
 
     def suggest_float(self, name: str, low: float, high: float) -> float:
         return float(self.values.get(name, high))

@@ -98,6 +98,8 @@ def _chunks(images: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
 def _shrunk(images: NDArray[np.uint8]) -> Floats:
     """As (count, channels, height, width)."""
     planes = images.transpose(0, 3, 1, 2).astype("float32", order="C")
+    if planes.shape[1] > 3:
+        planes = planes.mean(axis=1, keepdims=True)
     if max(planes.shape[2:]) <= SIDE:
         return planes
     rows, columns = (_sampling(side, min(side, SIDE)) for side in planes.shape[2:])

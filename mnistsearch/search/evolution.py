@@ -47,7 +47,7 @@ class PriorChooser:
 
     def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
         if self._kept.get(name) in choices:
-            return self._kept[name]
+            return choices[choices.index(self._kept[name])]
         return self._rng.choices(choices, prior(name, choices, self._size))[0]
 
     def suggest_float(self, name: str, low: float, high: float) -> float:

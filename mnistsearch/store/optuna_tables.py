@@ -162,12 +162,14 @@ def _rows(
 def _fill(connection: Connection, records: Mapping[int, Record]) -> None:
     from optuna.distributions import distribution_to_json
 
-    as_json = functools.cache(distribution_to_json)
+    texts: dict[int, str] = {}  # by identity: to Optuna, (0, 1) equals (False, True)
     rows: dict[TableClause, list[tuple[Any, ...]]] = {part: [] for part in _OF_TRIALS}
     for trial, record in records.items():
         for name, value in record.params.items():
             range_ = record.distributions[name]
-            rows[_params].append((trial, name, range_.to_internal_repr(value), as_json(range_)))
+            if id(range_) not in texts:
+                texts[id(range_)] = distribution_to_json(range_)
+            rows[_params].append((trial, name, range_.to_internal_repr(value), texts[id(range_)]))
         rows[_values] += [(trial, *each, "FINITE") for each in enumerate(record.values)]
         for part, attrs in (_user_attrs, record.user_attrs), (_system_attrs, record.system_attrs):
             rows[part] += [(trial, key, json.dumps(value)) for key, value in attrs.items()]

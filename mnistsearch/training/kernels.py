@@ -13,8 +13,14 @@ from dataclasses import replace
 import numpy as np
 from keras import ops
 
-from mnistsearch.training.backend import Tensor, barrier, pad, rows, section, with_gradient
+from mnistsearch.training import backend
+from mnistsearch.training.backend import Tensor, pad, rows, section, with_gradient
 from searchspace.layers import Window
+
+
+def barrier(x: Tensor) -> Tensor:
+    """A CPU's vectoriser needs simple loops. A GPU gains from all that can be fused."""
+    return x if backend.on_gpu() else backend.barrier(x)
 
 
 def total(terms: Iterable[Tensor]) -> Tensor:

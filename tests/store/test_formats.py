@@ -37,7 +37,7 @@ def unpacked(name):
     return gzip.decompress((FORMATS / f"{name}.gz").read_bytes())
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def before(request, url):
     """Fills the store, and gives what its own release read from it."""
     if url.startswith("sqlite"):

@@ -182,3 +182,15 @@ def test_a_study_stops_however_its_tenth_trial_is_pruned(store):
     assert study.status().state == "running"
     queue.prune(study, str(queue.HOPELESS), queue.HOPELESS, "diverged")
     assert "all pruned" in study.status().fault
+
+
+def test_choices_of_zero_and_one_stay_apart_from_false_and_true(store):
+    study, choices = (
+        create(store, budget=500, space={"depth": [0, 1]}),
+        {"depth": 1, "quarter_turns": True},
+    )
+    queue.add(study, lease(), CANDIDATE, Record(0, params=choices), known=0)
+    assert {name: type(value) for name, value in study.trial(0).choices.items()} == {
+        "depth": int,
+        "quarter_turns": bool,
+    }

@@ -132,7 +132,9 @@ def test_from_the_list_to_a_model_on_a_phone(tab, errors, address, model):
 
     tab.locator('a[href$="/smartSelection"]').click()
     expect(tab.locator("thead th:visible").nth(4)).to_have_text("architecture")
-    heads = [text.strip().splitlines()[0] for text in tab.locator("thead th:visible").all_inner_texts()]
+    heads = [
+        text.strip().splitlines()[0] for text in tab.locator("thead th:visible").all_inner_texts()
+    ]
     assert heads[2:4] == ["parameters", "validation accuracy"] and len(heads) <= 11
     assert fits(tab)
     with tab.expect_download() as download:
