@@ -18,6 +18,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.files import File, file_at
 from mnistsearch.datasets.limits import MAX_CHANNELS, check_image, check_stored, too_large
+from mnistsearch.datasets.readers import rows
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -201,6 +202,18 @@ def _read(file: IO[bytes], name: str, stack: ExitStack) -> Image.Image | NDArray
     return image
 
 
+def _frame(file: File) -> NDArray[Any]:
+    """A CSV file with a line for each row of one image, as thermal cameras export them."""
+    try:
+        with rows.open_table(file, []) as table:
+            values = np.array([list(map(rows.number, cells)) for _, cells in table.rows])
+    except InputError as error:
+        raise Unreadable(str(error), "not a table of pixels") from error
+    if len(values) < 2 or np.isnan(values).all(axis=0).any():
+        raise ValueError("it does not have a line of numbers for each row of one image")
+    return values
+
+
 def _tiff(file: IO[bytes], name: str) -> NDArray[Any]:
     """The kinds that instruments write and Pillow does not read: doubles, and many channels."""
     import tifffile
@@ -223,7 +236,8 @@ def _opened(picture: Picture) -> Iterator[Image.Image | NDArray[Any]]:
                 yield picture
             else:
                 file = picture if isinstance(picture, File) else file_at(Path(picture))
-                yield _read(stack.enter_context(file.open()), name, stack)
+                text = file.ends(*rows.SUFFIXES)
+                yield _frame(file) if text else _read(stack.enter_context(file.open()), name, stack)
     except Image.DecompressionBombError:
         raise too_large(name) from None
     except Image.UnidentifiedImageError:

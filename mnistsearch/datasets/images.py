@@ -22,10 +22,6 @@ def image_size(picture: Picture) -> Size:
     return header_of(picture).size
 
 
-def read_image(path: Picture, size: Size, grey: bool) -> NDArray[np.uint8]:
-    return read_pixels(path, size, 1 if grey else None)
-
-
 def read_pixels(
     picture: Picture,
     size: Size | None = None,
@@ -86,7 +82,7 @@ def settle_background(
     inks = []
     for values, alpha in images:
         if alpha is not None:
-            ink = _grey(to_bytes(values, scale, "a transparent image"))[alpha > 0]
+            ink = _grey(to_bytes(values, scale, "a transparent image"))[alpha > alpha.max() // 2]
             inks.append((ink.min(), ink.max()) if len(ink) else (0, 255))
     if not inks:
         return {}

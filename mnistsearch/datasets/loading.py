@@ -1,6 +1,7 @@
 """From a name, a path or arrays to a data set."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,6 +65,8 @@ def load(
         return source
     found, name, called = _read(source, Conversion(size, 1 if grey else None, group or None))
     found.parts["train"] = found.parts.pop(training_split(found.parts, called))
+    # The list of files may take as much memory as small images do.
+    found.parts = {split: part._replace(origins=None) for split, part in found.parts.items()}
     if group:
         groups = [own for part in found.parts.values() for own in part.groups or ()]
         if not groups:
@@ -91,11 +94,7 @@ def read_labelled(
     height, width, channels = shape
     conversion = Conversion(Size(height, width), channels, None, encoding or {}, classes, prepare)
     if isinstance(source, Dataset):
-        parts = {
-            key: Part(split.images, [source.class_names[label] for label in split.labels.tolist()])
-            for key, split in source.splits.items()
-        }
-        found = convert(Found(parts), conversion, source.name)
+        found = _reread(source, conversion)
     else:
         found, *_ = _read(source, conversion)
     parts = {split: found.parts[split] for split in SPLITS if split in found.parts}
@@ -114,6 +113,25 @@ def read_labelled(
         names,
         [split for split, part in parts.items() for _ in part.labels],
         found.notes,
+    )
+
+
+def _reread(dataset: Dataset, conversion: Conversion) -> Found:
+    """A data set's bytes, taken back to the values that they were if the model's scale differs."""
+    own, wanted = (
+        [encoding.get(key) for key in ("black", "white")]
+        for encoding in (dataset.encoding, conversion.encoding or {})
+    )
+    rescaled = own != wanted and None not in own + wanted
+    found = Found()
+    for key, split in dataset.splits.items():
+        images: NDArray[Any] = split.images
+        if rescaled:
+            black, white = np.array(own)
+            images = black + images * ((white - black) / 255)
+        found.parts[key] = Part(images, [dataset.class_names[n] for n in split.labels.tolist()])
+    return convert(
+        found, conversion if rescaled else replace(conversion, encoding={}), dataset.name
     )
 
 

@@ -26,6 +26,8 @@ MARKERS = (-32768, -9999, -999, 0, 32767, 65535)
 #: As shares of the usual values' range: how far outside it a value still counts, and the room
 #: that is left between it and the pixels with no reading.
 REACH, ROOM = 0.5, 0.25
+#: Whole numbers that span less than this, clear of 0, are readings such as degrees.
+FEWEST_LEVELS = 24
 #: A pixel is stuck if it is the same in this many images, taken evenly from the set.
 WITNESSES = 32
 
@@ -81,7 +83,7 @@ def usual_scale(values: NDArray[Any], source: object, split: str = "") -> dict[s
 
 def settle_scale(blocks: Blocks, count: int, notes: list[str]) -> dict[str, Any]:
     """The scale for `count` training images. It is empty if they are eight-bit."""
-    if _is_eight_bit(blocks, 1, least=2) or _is_eight_bit(blocks, 255, least=8):
+    if _is_eight_bit(blocks, 1) or _is_eight_bit(blocks, 255):
         return {}
     survey = _Survey(_stuck(blocks(max(1, count // WITNESSES))))
     for block in blocks(1):
@@ -106,24 +108,29 @@ def _scale(black: Iterable[float], white: Iterable[float]) -> dict[str, Any]:
     return {"black": list(map(float, black)), "white": list(map(float, white))}
 
 
-def _is_eight_bit(blocks: Blocks, factor: int, least: int) -> bool:
-    """Whether the values times `factor` are bytes, of which the largest is at least `least`."""
-    most = 0.0
+def _is_eight_bit(blocks: Blocks, factor: int) -> bool:
+    """Whether the values times `factor` are bytes, and a picture's rather than a few readings."""
+    low, high, kinds = 255.0, 0.0, set()
     for block in blocks(1):
         if block.dtype.kind == "f":
-            with np.errstate(over="ignore"):
+            with np.errstate(over="ignore", invalid="ignore"):
                 levels = np.nan_to_num(block.astype(np.float32), posinf=0, neginf=0) * factor
-            low, high = float(levels.min()), float(levels.max())
-            if high < 256 and abs(levels - np.rint(levels)).max() > 0.13:  # float16's error
-                return False
-        elif factor == 1 or block.dtype == bool:
-            low, high = int(block.min()) * factor, int(block.max()) * factor
+                if not abs(levels - np.rint(levels)).max() <= 0.13:  # float16's error
+                    return False
+        elif (block.dtype == bool) == (factor == 255):
+            levels = block
         else:
             return False
+        scale = 255 if block.dtype == bool else 1
+        low, high = min(low, float(levels.min()) * scale), max(high, float(levels.max()) * scale)
+        kinds.add(block.dtype.str[1:])
         if low < 0 or high > 255.5:
             return False
-        most = max(most, high)
-    return most >= least or most == 0
+    if kinds == {"u1"} or high == 0:
+        return high != 1
+    if kinds & {"u2", "i2"}:  # sixteen bits are a sensor's, unless they fill the bytes
+        return high - low >= 128
+    return high - low >= FEWEST_LEVELS or (low == 0 and high >= (2 if factor == 1 else 8))
 
 
 def _stuck(blocks: Iterable[NDArray[Any]]) -> NDArray[np.bool_] | None:

@@ -62,7 +62,7 @@ def test_json(tree, form):
 def test_a_table_overrules_the_folders(tree, folders):
     tree.write(folders[0] + "/s{n}.png", FIRST)
     tree.write(folders[1] + "/s{n}.png", REST)
-    tree.table("metadata.csv", "image_id,dx,site", "s{n},{c},{p}")
+    tree.table("metadata.csv", "image_id,dx,x,y", "s{n},{c},{p},{p}")
     tree.check()
 
 

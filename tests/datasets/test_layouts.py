@@ -20,6 +20,7 @@ FIRST, MIDDLE, LAST, REST = range(24), range(24, 30), range(30, 36), range(24, 3
         ("seg_train/seg_train/{c}/", "seg_val/seg_val/{c}/", "seg_test/seg_test/{c}/"),
         ("data/train/{c}/images/", "data/dev/images/{c}/", "data/test/{c}/"),
         ("{c}/train/", "{c}/val/", "{c}/test/"),
+        ("train_{c}/", "val {c}/", "test-{c}/"),
         ("{c}_train/", "{c}_val/", "{c}_test/"),
         ("{c}/", "validation/{c}/", "test/{c}/"),
         ("train/{c}.", "valid/{c}.", "test/{c}."),
@@ -118,6 +119,7 @@ def test_classes_may_have_such_names(tree, classes):
         ("{c}.3f{n}kq.ingestion-7d", ("ant1", "ant2", "moth")),
         ("{c}-!-{n}", ("Class 1", "Class 2", "Class 3")),
         ("{c}_{n}", ("0", "1", "2")),
+        ("{c}_{n}", ("digit_0", "digit_1", "digit_2")),
     ],
 )
 def test_classes_in_the_names_of_files(tree, name, classes):

@@ -178,3 +178,28 @@ def test_one_background_serves_the_whole_set(files, noise, inks, background):
     for drawing, pixels in zip(drawings[:3], expected, strict=False):
         read = read_pixels(Image.fromarray(drawing), None, 1, dataset.encoding)
         assert np.array_equal(read[..., 0], pixels)
+
+
+def test_whole_degrees_are_stretched(files, noise):
+    frames = 20 + noise[0] % 6
+    table = files.csv([f"c{y}", *x.ravel()] for x, y in zip(frames, noise[1], strict=True))
+    for source in (table, files.folder(frames.astype(np.uint16), noise[1])):
+        dataset = load(source)
+        assert np.unique(dataset.train.images).tolist() == list(range(0, 256, 51))
+    assert np.array_equal(
+        read_pixels(frames[0], encoding=dataset.encoding)[..., 0], noise[0][0] % 6 * 51
+    )
+
+
+def test_a_csv_file_for_each_frame(tree):
+    for number, (image, label) in enumerate(zip(tree.images, tree.labels, strict=True)):
+        (tree.root / label).mkdir(exist_ok=True)
+        np.savetxt(tree.root / label / f"{number}.csv", image, "%d", ";", header="Frame 1")
+    tree.check()
+
+
+def test_a_data_set_on_another_scale_is_scored_on_the_models(noise):
+    dataset = load((20 + noise[0] / 51, noise[1]))
+    for white, expected in [(25, dataset.train.images), (30, dataset.train.images / 2)]:
+        read = read_labelled(dataset, (8, 8, 1), {"black": [20.0], "white": [white]})
+        assert abs(read.images[:24] - np.float32(expected)).max() <= 0.5

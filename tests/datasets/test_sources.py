@@ -110,7 +110,7 @@ def test_groups_of_files(tree, grouped, path, group, expected):
     assert grouped(tree.root, group) == groups
 
 
-@pytest.mark.parametrize(("path", "group"), [("{{c}}/{w}", "folder"), ("{w}/{{c}}", "(a|b|c)/")])
+@pytest.mark.parametrize(("path", "group"), [("{{c}}/{w}", "folder"), ("{w}/{{c}}", "^([^/]+)/")])
 def test_a_group_tells_which_level_of_folders_is_the_classes(tree, grouped, path, group):
     for number, writer in enumerate("abc"):
         tree.write(path.format(w=writer) + "/{n}.png", range(12 * number, 12 * number + 12))

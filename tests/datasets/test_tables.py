@@ -205,3 +205,9 @@ def test_measurements_may_have_holes(files, noise, holds, hole):
     rows = rows_of(noise[0] / 4 - 80, noise[1])
     rows[0][2] = hole
     assert holds(load(files.csv([HEADER, *rows])), *noise)
+
+
+def test_a_table_for_each_class(tree):
+    for place, label in enumerate(tree.CLASSES):
+        np.savetxt(tree.root / f"{label}.csv", tree.images[place::3].reshape(12, 64), "%d", ",")
+    tree.check()

@@ -17,6 +17,7 @@ from typing import IO
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.files import File, Folder, is_hidden
 from mnistsearch.datasets.limits import check_archive, check_files
+from mnistsearch.datasets.readers.split_names import plain_split_of
 
 #: Teachable Machine saves a project as a zip archive named .tm.
 ZIPS = (".zip", ".tm")
@@ -60,7 +61,9 @@ class Archives(ExitStack):
             )
             for archive in archives:
                 name = re.sub(r"(?i)(-samples)?(\.tar)?\.\w+$", "", archive.name)
-                if name not in names and not pictured:
+                if name not in names and (
+                    not pictured or plain_split_of(name) or "-samples." in archive.name
+                ):
                     folder.others.remove(archive)
                     inner = self.open(archive, folder.child(name, archive.name))
                     self.open_within(inner, nesting + 1)

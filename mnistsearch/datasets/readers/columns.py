@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +13,12 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.images import Size
 from mnistsearch.datasets.readers.arrays import row_shape
 from mnistsearch.datasets.readers.groups import group_column
-from mnistsearch.datasets.readers.labels import heading_key, label_column
+from mnistsearch.datasets.readers.labels import label_column
 from mnistsearch.datasets.readers.rows import Table, number
+from mnistsearch.datasets.readers.split_names import plain_split_of
 
 #: Headings of columns that only say which row this is.
 INDEX = re.compile(r"|(image|row)?[ _]?(id|index)|unnamed: \d+|file[ _]?(name)?|path")
-#: Headings of the column that says which split a row is in.
-SPLIT = ("split", "usage", "set", "subset", "partition", "dataset")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def columns_of(table: Table, size: Size | None, group: str | None) -> Columns:
     header = [heading.casefold() for heading in table.header or ["1"] * table.width]
     label = [] if (named := label_column(header, table.path)) is None else [named]
     kinds = {
-        "split": next((at for at, text in enumerate(header) if heading_key(text) in SPLIT), None),
+        "split": _split_column(table, label),
         "group": group_column(table.header or [], group),
         "path": next((at for at, text in enumerate(header) if re.match("file|path", text)), None),
     }
@@ -63,6 +63,17 @@ def columns_of(table: Table, size: Size | None, group: str | None) -> Columns:
     if row_shape(len(pixels), size) and not row_shape(len(pixels) - 1, size):
         return Columns([], pixels, ignored, size, about)
     return Columns([pixels[0], pixels[-1]], pixels[1:-1], ignored, size, about)
+
+
+def _split_column(table: Table, label: list[int]) -> int | None:
+    """The column whose first rows nearly all name a split."""
+    named = Counter(
+        at
+        for cells in table.sample
+        for at, cell in enumerate(cells)
+        if cell.strip()[-1:].isalpha() and at not in label and plain_split_of(cell)
+    )
+    return next((at for at, count in named.items() if count >= 0.9 * len(table.sample)), None)
 
 
 def label_is_first(first: list[str], last: list[str], middle: NDArray[Any], path: object) -> bool:

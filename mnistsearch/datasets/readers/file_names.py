@@ -10,7 +10,8 @@ from mnistsearch.datasets.found import are_few, as_text, some
 from mnistsearch.datasets.readers.labels import respellings
 from mnistsearch.datasets.readers.split_names import plain_split_of
 
-#: Where a word may stand: before a dot, before the first number, after the last, first, or last.
+#: Where a class may stand, the likeliest first: before a dot, before Teachable Machine's mark,
+#: before the first number, after the last, as the first word, before the last number, or last.
 WORDS = [
     re.compile(pattern)
     for pattern in (
@@ -19,6 +20,7 @@ WORDS = [
         r"^([^\W\d_]\D*?)[-_ .(]*\d",
         r"\d[-_ .)]+(\D*[^\W\d_])$",
         r"^([^-_ .]+)[-_ .]",
+        r"^(.+)[-_ ]\d+$",
         r"[-_ .]([^-_ .]+)$",
     )
 ]
@@ -26,7 +28,7 @@ WORDS = [
 ANY_PICTURE = re.compile(
     r"(?i)(img|images?|dsc[nf]?|pxl|dji|gopr|wp|win|vid|mvimg|frames?|photos?|pics?|pictures?"
     r"|scans?|screen ?shot|whatsapp image|download|untitled|capture|samples?|file|copy"
-    r"|jpe?g|png|rf|aug|flip(ped)?|mask|thumb)([-_ ].*\d.*)?"
+    r"|jpe?g|png|rf|aug|flip(ped)?|video|clip|seq)([-_ ].*\d.*)?"
 )
 
 
@@ -45,10 +47,10 @@ def labels_from_names(
             if labels and are_few(len(files) - len(labels), len(files)):
                 return labels
         return {}
-    likely = [reading for reading in readings if _are_classes(reading, len(files))]
+    likely = [own for own in map(_repeated, readings) if _are_classes(own, len(files))]
     if not likely:
         return {}
-    likely.sort(key=lambda reading: all(map(str.isdecimal, reading.values())))
+    likely.sort(key=_is_numeric)
     labels = likely[0]
     for other in likely[1:]:
         if _disagree(labels, other):
@@ -62,23 +64,31 @@ def labels_from_names(
     return labels
 
 
-def _are_classes(reading: dict[File, str], total: int) -> bool:
+def _repeated(reading: dict[File, str]) -> dict[File, str]:
     counts = Counter(reading.values())
-    rare = sum(count for count in counts.values() if count < 3)
-    if not are_few(total - len(reading) + rare, total) or sum(n >= 3 for n in counts.values()) < 2:
+    return {file: word for file, word in reading.items() if counts[word] >= 3}
+
+
+def _are_classes(reading: dict[File, str], total: int) -> bool:
+    words = set(reading.values())
+    if len(words) < 2 or not are_few(total - len(reading), total):
         return False
-    if all(map(str.isdecimal, counts)):  # and not dates, or the images' own numbers
-        numbers = sorted(set(map(int, counts)))
-        counting = numbers[0] in (0, 1) and numbers[-1] - numbers[0] == len(numbers) - 1
-        return counting and 2 * len(numbers) ** 2 <= total and max(map(len, counts)) < 4
-    if any(ANY_PICTURE.fullmatch(word) or re.search(r"\d{4}", word) for word in counts):
+    if _is_numeric(reading):  # and not dates, or the images' own numbers
+        numbers = set(map(int, words))
+        counting = min(numbers) < 2 and max(numbers) - min(numbers) < len(numbers)
+        return counting and max(map(len, words)) < 4
+    if any(ANY_PICTURE.fullmatch(word) or re.search(r"\d{4}", word) for word in words):
         return False
-    return not all(map(plain_split_of, counts))
+    return not all(map(plain_split_of, words))
+
+
+def _is_numeric(reading: dict[File, str]) -> bool:
+    return all(map(str.isdecimal, reading.values()))
 
 
 def _disagree(labels: dict[File, str], other: dict[File, str]) -> bool:
-    """Whether another reading of the same kind cuts across this one, rather than merging it."""
-    if all(map(str.isdecimal, other.values())) != all(map(str.isdecimal, labels.values())):
+    """Whether another reading cuts across this one, and is not just the images' numbers."""
+    counts = [len(set(reading.values())) for reading in (labels, other)]
+    if _is_numeric(other) and (not _is_numeric(labels) or counts[1] >= counts[0]):
         return False
-    pairs = {(labels[file], other[file]) for file in labels.keys() & other.keys()}
-    return len(pairs) > max(len({pair[side] for pair in pairs}) for side in (0, 1))
+    return len({(labels[file], other[file]) for file in labels.keys() & other.keys()}) > max(counts)

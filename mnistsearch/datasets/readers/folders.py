@@ -1,6 +1,5 @@
 """A tree of image files, labelled by their folders, by tables beside them, or by their names."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 from mnistsearch.core.errors import InputError
@@ -11,11 +10,11 @@ from mnistsearch.datasets.readers import groups, label_tables
 from mnistsearch.datasets.readers.copies import drop_copies
 from mnistsearch.datasets.readers.file_names import labels_from_names
 from mnistsearch.datasets.readers.label_tables import LabelTable, read_label_table
-from mnistsearch.datasets.readers.labels import respellings, spellings
-from mnistsearch.datasets.readers.layout import Layout, Place
+from mnistsearch.datasets.readers.labels import is_label_heading, respellings, spellings
+from mnistsearch.datasets.readers.layout import Layout, Place, plain_places
 from mnistsearch.datasets.readers.lookup import Lookup
 from mnistsearch.datasets.readers.pictures import Entry, read_pictures
-from mnistsearch.datasets.readers.split_names import split_of
+from mnistsearch.datasets.readers.split_names import SPLITS, split_of
 from mnistsearch.datasets.sizes import Conversion
 
 
@@ -29,16 +28,14 @@ def read_folders(top: Folder, conversion: Conversion, table: File | None = None)
     check_count(len(top.all_images()), top)
     drop_copies(top, notes)
     tables, doubts = _tables(top, table, conversion.group, notes)
-    places = list(Layout(conversion.group, [] if table else notes).places(top))
-    folders = {file: place.split for place in places for file in place.files}
-    places = [Place(top, top.all_images(), None)] if table else places
+    places = list(plain_places(top) if table else Layout(conversion.group, notes).places(top))
     labelling = _Labelling(tables, conversion, notes, by_names=not table)
     for split in sorted({place.split or "train" for place in places}, key="train".__ne__):
         labelling.add([place for place in places if (place.split or "train") == split], split)
     labels = labelling.labels or _as_one_class(top, conversion)
     _check_labels(top, places, labels, doubts, conversion)
     notes += _left_out(places, labels) if not table else []
-    splits = _listed_splits(tables, folders, notes)
+    splits = _splits(places, tables, notes)
     grouped = _groups(list(labels), tables, conversion.group, notes)
     read = {each.file for each in tables}
     strays = [file.name for file in top.all_others() if file not in read]
@@ -46,10 +43,10 @@ def read_folders(top: Folder, conversion: Conversion, table: File | None = None)
         not table
     )
     entries = [
-        Entry(file, label, splits.get(file) or folders[file] or "train", group)
+        Entry(file, label, splits.get(file, "train"), group)
         for (file, label), group in zip(labels.items(), grouped, strict=True)
     ]
-    del labelling, labels, folders, splits, tables, places
+    del labelling, labels, splits, tables, places
     return read_pictures(entries, conversion, table or top, notes)
 
 
@@ -113,7 +110,13 @@ class _Labelling:
         if by_folder and self._repeat_folders(tables, by_folder):
             return {}
         sure = [table for table in tables if table.sure]
-        tables = sure if sure or by_folder else [t for t in tables if set(t.labels) != {""}]
+        tables = [table for table in tables if set(table.labels) != {""}]
+        if by_folder and tables and not sure:
+            self.notes.append(
+                f"Took the classes from the folders. To take them from {tables[0].file.relative}, "
+                "call its column label."
+            )
+        tables = sure if sure or by_folder else tables
         rows = [
             (file, label)
             for table in tables
@@ -137,10 +140,11 @@ class _Labelling:
         }
 
     def _repeat_folders(self, tables: list[LabelTable], by_folder: dict[File, str]) -> bool:
-        """Whether some column says just what the class folders say, in its own words."""
+        """Whether some column of labels says just what the class folders say, in its own words."""
         pairs: dict[str, set[tuple[str, str]]] = {}
         for table in tables:
-            columns: dict[str, Sequence[str | None]] = {**table.columns, "": table.labels}
+            columns: dict[str, Sequence[str | None]] = {"": table.labels}
+            columns |= {key: own for key, own in table.columns.items() if is_label_heading(key)}
             for heading, cells in columns.items():
                 pairs.setdefault(heading, set()).update(
                     (cell, by_folder[file])
@@ -233,24 +237,21 @@ def _left_out(places: list[Place], labels: Collection[File]) -> list[str]:
     return notes
 
 
-def _listed_splits(
-    tables: list[LabelTable], folders: dict[File, str | None], notes: list[str]
-) -> dict[File, str]:
-    """The splits that a column gives, or else a table's name, where no folder holds them out."""
+def _splits(places: list[Place], tables: list[LabelTable], notes: list[str]) -> dict[File, str]:
+    """Images' splits by a column, else by a folder that holds them out, else by a list's name."""
+    by_folder = {f: p.split for p in places if p.split and p.split != "train" for f in p.files}
     by_column: dict[File, str] = {}
-    by_name: dict[File, str] = {}
-    listed: Counter[File] = Counter()
+    listed: dict[str, set[File]] = {split: set() for split in SPLITS}
     for table in tables:
         rows = zip(table.images, table.splits, strict=True)
         by_column |= {file: split for file, split in rows if split}
         if split := split_of(table.file.name):
-            listed.update(set(table.images))
-            held_out = [file for file in table.images if folders[file] in (None, "train")]
-            by_name |= dict.fromkeys(held_out if split != "train" else [], split)
-    if 2 * sum(count > 1 for count in listed.values()) > len(listed):
+            listed[split].update(table.images)
+    by_name = {file: split for split, files in listed.items() for file in files}
+    if sum(map(len, listed.values())) > 1.5 * len(by_name):  # as the folds of a cross-validation do
         notes.append("Passed over the lists of splits, since most images are in more than one.")
         by_name = {}
-    return by_name | by_column
+    return by_name | by_folder | by_column
 
 
 def _groups(

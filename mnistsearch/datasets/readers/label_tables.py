@@ -13,7 +13,12 @@ from mnistsearch.datasets.found import some
 from mnistsearch.datasets.limits import MAX_FILES, MAX_JSON
 from mnistsearch.datasets.readers import rows
 from mnistsearch.datasets.readers.groups import group_column
-from mnistsearch.datasets.readers.labels import HEADINGS, heading_key, label_column, missing_labels
+from mnistsearch.datasets.readers.labels import (
+    heading_key,
+    is_label_heading,
+    label_column,
+    missing_labels,
+)
 from mnistsearch.datasets.readers.lookup import Lookup, key_of
 from mnistsearch.datasets.readers.split_names import plain_split_of, split_in, split_of, splits_of
 
@@ -174,7 +179,7 @@ def _header(
     ]
     if not headers:
         return [], [row for row in records if len(row) >= width or row not in above]
-    header = max(headers[::-1], key=lambda row: any(heading_key(one) in HEADINGS for one in row))
+    header = max(headers[::-1], key=lambda row: any(map(is_label_heading, row)))
     return header, [row for row in records[above.index(header) + 1 :] if row != header]
 
 

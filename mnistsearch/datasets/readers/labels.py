@@ -17,8 +17,9 @@ from mnistsearch.datasets.readers.rows import number
 #: Headings of a table's label column, the surest first, as `heading_key` spells them.
 HEADINGS = [
     *("label", "labels", "labelname", "class", "classname", "classlabel", "classid", "labelid"),
-    *("classes", "target", "groundtruth", "category", "digit", "character", "letter", "emotion"),
-    *("diagnosis", "dx", "species", "breed", "choice", "y"),
+    *("classidx", "classindex", "truelabel", "finelabel", "findinglabels", "classification"),
+    *("classes", "target", "groundtruth", "category", "categoryid", "digit", "character", "letter"),
+    *("emotion", "gesture", "diagnosis", "dx", "disease", "species", "breed", "choice", "y"),
 ]
 NO_VALUE = re.compile(r"|nan|#?n/?a|null|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.IGNORECASE)
 
@@ -33,9 +34,13 @@ def label_column(header: list[str], source: object) -> int | None:
     for word in HEADINGS:
         if keys.count(word) > 1:
             raise InputError(f"{source} has more than one column named {word}. Keep one.")
-        if word in keys:
+        if word in keys and not (word == "y" and "x" in keys and len(keys) < 16):  # a position
             return keys.index(word)
     return None
+
+
+def is_label_heading(heading: str) -> bool:
+    return heading_key(heading) in HEADINGS
 
 
 def missing_labels(labels: set[str]) -> set[str]:

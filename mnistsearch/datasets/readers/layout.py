@@ -10,11 +10,12 @@ from mnistsearch.datasets.found import as_text, some
 from mnistsearch.datasets.readers.copies import holds_all, original_name
 from mnistsearch.datasets.readers.groups import names_folder
 from mnistsearch.datasets.readers.split_names import (
+    check_rivals,
     plain_split_of,
-    rivals,
     split_of,
     splits_of,
     subject_of,
+    without_split,
 )
 
 
@@ -70,10 +71,10 @@ class Layout:
             yield from by_class
             return
         splits = _splits(inner, split)
-        doubt = rivals(splits, folder)
+        check_rivals(splits, folder)
         for child in (child for child in inner if child.name in splits):
             own = splits[child.name] if split in (None, "train") else split
-            yield from [_whole(child, own, doubt=doubt)] if doubt else self.places(child, own)
+            yield from self.places(child, own)
         rest = [child for child in inner if child.name not in splits]
         if "train" in splits.values():
             yield from (_beside_splits(folder, child, splits, split) for child in rest)
@@ -117,16 +118,34 @@ class Layout:
     def _two_levels(self, parent: Folder, folders: list[Folder]) -> InputError | None:
         """The error where a few folders each hold the same ones, and either may be the classes."""
         shared = _shared_classes(folders)
-        if len(shared) < max(2, len(folders)) or self._are_groups(folders, 1):
+        names = [folder.name for folder in folders]
+        if not shared or self._are_groups(folders, 1):
             return None
-        if _are_numbered(shared) and not _are_numbered([folder.name for folder in folders]):
+        if _are_numbered(shared) and not _are_numbered(names):
+            return None
+        outer = "'^" + "[^/]+/" * len(parent.parts) + "([^/]+)/'"
+        if len(shared) < len(names):
+            self.notes.append(
+                f"Took {some(names)} as the classes. If those are {some(shared)}, which each of "
+                f"them holds, add --group {outer}."
+            )
             return None
         return InputError(
-            f"cannot tell whether the classes in {parent} are {some(one.name for one in folders)}, "
-            f"or {some(shared)}, which each of those holds. Give one of those folders, or name "
-            "the level that is not the classes with --group: 'folder' for the inner one, or "
-            f"'({'|'.join(re.escape(one.name) for one in folders)})/' for the outer."
+            f"cannot tell whether the classes in {parent} are {some(names)}, or {some(shared)}, "
+            "which each of those holds. Give one of those folders, or name the level that is not "
+            f"the classes: --group folder for the inner one, or --group {outer} for the outer."
         )
+
+
+def plain_places(top: Folder) -> Iterator[Place]:
+    """Folders read as nothing but splits, where a table is known to give the classes."""
+    for folder in top.walk():
+        if folder.images:
+            yield Place(folder, folder.images, _plain_split_in(folder.parts))
+
+
+def _plain_split_in(names: Sequence[str]) -> str | None:
+    return next(filter(None, map(plain_split_of, names)), None)
 
 
 def _are_numbered(names: list[str]) -> bool:
@@ -140,9 +159,10 @@ def _class(parent: Folder, folder: Folder, split: str | None) -> Iterator[Place]
     copied = "copy" in folder.name.lower() and original_name(folder.name) in parent.folders
     label = as_text(original_name(folder.name) if copied else folder.name)
     for each in folder.walk():
-        below = map(plain_split_of, each.parts[len(folder.parts) :])
         if each.images:
-            yield Place(each, each.images, split or next(filter(None, below), None), label)
+            yield Place(
+                each, each.images, split or _plain_split_in(each.parts[len(folder.parts) :]), label
+            )
 
 
 def _flat_part(part: Folder, split: str | None) -> Place:
@@ -205,13 +225,9 @@ def _classes_with_splits(folders: list[Folder], within: str | None) -> list[Plac
     if not within and splits.count("train") < 2:
         return []
     return [
-        Place(folder, folder.all_images(), split, _without_split(folder.name))
+        Place(folder, folder.all_images(), split, as_text(without_split(folder.name)))
         for folder, split in zip(folders, splits, strict=True)
     ]
-
-
-def _without_split(name: str) -> str:
-    return as_text("_".join(word for word in re.split("[-_ .]+", name) if not plain_split_of(word)))
 
 
 def _beside_splits(

@@ -12,7 +12,7 @@ from mnistsearch.datasets.readers.split_names import split_in
 def key_of(cell: str) -> str:
     """A file's name less its folders, its suffix, its letter case and a number's zeros."""
     name = as_text(cell[max(cell.rfind("/"), cell.rfind("\\")) + 1 :]).casefold()
-    name = name.rpartition(".")[0] if name.endswith((*IMAGE_SUFFIXES, ".npy")) else name
+    name = name.rpartition(".")[0] if name.endswith((*IMAGE_SUFFIXES, ".npy", ".csv")) else name
     number = re.fullmatch(r"0*([0-9]+)(\.0)?", name)
     return number[1] if number else name
 

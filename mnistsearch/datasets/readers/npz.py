@@ -25,7 +25,7 @@ from mnistsearch.datasets.limits import check_count, check_stored
 from mnistsearch.datasets.readers.arrays import channels_last, check_header, convert
 from mnistsearch.datasets.readers.groups import from_cells, no_such_group
 from mnistsearch.datasets.readers.labels import as_words, heading_key, label_names
-from mnistsearch.datasets.readers.split_names import SPLIT_WORDS, split_in, split_of
+from mnistsearch.datasets.readers.split_names import SPLIT_WORDS, split_in, split_of, without_split
 from mnistsearch.datasets.sizes import Conversion
 
 #: What arrays are called, the surest first.
@@ -103,7 +103,7 @@ def _checked(source: object) -> Iterator[None]:
 def read_arrays(arrays: Sequence[Array], conversion: Conversion, source: object) -> Found:
     found = Found()
     roles = roles_of(arrays, conversion.group, source, found.notes)
-    if not any(kind in ("images", "labels") for _, kind in roles) and _are_classes(arrays):
+    if 2 * len(roles) < len(arrays) and _are_classes(arrays):  # though two may be called x and y
         return _read_classes(arrays, conversion, source)
     _check(list(roles.values()), [a for (_, k), a in roles.items() if k == "images"], conversion)
     for split in labelled_splits(roles, arrays, conversion, source, found.notes):
@@ -212,8 +212,8 @@ def _are_classes(arrays: Sequence[Array]) -> bool:
 
 
 def _class_of(array: Array, has_split: bool) -> str:
-    words = re.split(r"([-_. ])", as_text(array.name).removeprefix(PREFIX))
-    return "".join(word for word in words if not (has_split and split_of(word))).strip("-_. ")
+    name = as_text(array.name).removeprefix(PREFIX)
+    return without_split(name) if has_split else name
 
 
 def _read_classes(arrays: Sequence[Array], conversion: Conversion, source: object) -> Found:

@@ -43,6 +43,8 @@ class Table:
     width: int
     #: At least one. They may be ragged.
     rows: Iterator[Row]
+    #: The cells of the first few.
+    sample: list[list[str]]
     #: What parts the thousands in its numbers, if anything does.
     thousands: str
 
@@ -185,12 +187,13 @@ def _table(path: File, rows: Iterator[Row], notes: list[str]) -> Table:
         for line, cells in chain(sample[len(above) :], rows)
         if cells not in headers and not (len(cells) < width and cells[0].startswith(("#", "```")))
     )
-    return Table(path, header, len(header) if header else width, body, _thousands(data))
+    cells = [cells for _, cells in data]
+    return Table(path, header, len(header) if header else width, body, cells, _thousands(cells))
 
 
-def _thousands(rows: list[Row]) -> str:
+def _thousands(rows: list[list[str]]) -> str:
     """The mark that makes 1,234 or 1.234 a whole number here, where 987 has no mark at all."""
-    cells = {cell.strip() for _, own in rows for cell in own[:1000] if re.search(r"^\W*\d", cell)}
+    cells = {cell.strip() for own in rows for cell in own[:1000] if re.search(r"^\W*\d", cell)}
     for mark, other in (",.", ".,"):
         marked = [cell for cell in cells if mark in cell]
         hundreds = any(re.fullmatch(rf"-?\d{{3}}([{other}]\d+)?", cell) for cell in cells)

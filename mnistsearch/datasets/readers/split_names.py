@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.found import some
@@ -25,6 +26,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"t10k|[^\W\d_]+", re.sub(r"(hold|held)[-_ ]out", r"\1out", name))
 
 
+@lru_cache(maxsize=4096)
 def split_of(name: str) -> str | None:
     """The split that a name such as "Training_set", "testset" or "mnist_test.csv" speaks of."""
     splits = {SPLIT_WORDS[match[1]] for match in map(WORD.fullmatch, _words(name)) if match}
@@ -35,6 +37,12 @@ def subject_of(name: str) -> str:
     """What else the name says: "cats" for "cats_train", and nothing for "train_images_2"."""
     words = _words(name)
     return "_".join(w for w in words if not (WORD.fullmatch(w) or re.fullmatch(FILLER, w)))
+
+
+def without_split(name: str) -> str:
+    """As it is spelt: "Red_ants" for "Red_ants_train", and "A" for "trainA"."""
+    words = re.split(r"([-_. ]+|(?<=[a-z])(?=[A-Z]))", name)
+    return "".join(word for word in words if not plain_split_of(word)).strip("-_. ")
 
 
 def plain_split_of(name: str) -> str | None:
@@ -50,25 +58,23 @@ def split_in(parts: Iterable[str]) -> str | None:
 def splits_of(names: Iterable[str]) -> dict[str, str]:
     """The split of each name that has one, where the names beside it help to tell."""
     splits = {name: split for name in names if (split := split_of(name))}
-    for name, split in splits.items():
-        others = {splits[other] for other in splits if other != name}
-        if split in others and "validation" not in others and "public" in name.lower():
-            splits[name] = "validation"
-        elif split in others and "test" not in others and "eval" in name.lower():
-            splits[name] = "test"
+    for word, own, other in [("public", "test", "validation"), ("eval", "validation", "test")]:
+        same = [name for name in splits if splits[name] == own]
+        moved = [name for name in same if word in name.lower()]
+        if len(moved) < len(same) and other not in splits.values():
+            splits |= dict.fromkeys(moved, other)
     return splits
 
 
-def rivals(splits: dict[str, str], source: object) -> InputError | None:
-    """The error for two names of one split that are more than its numbered parts."""
+def check_rivals(splits: dict[str, str], source: object) -> None:
+    """Refuse two names of one split, unless they are its numbered parts."""
     first: dict[str, str] = {}
     for name, split in splits.items():
         if _words(other := first.setdefault(split, name)) != _words(name):
-            return InputError(
+            raise InputError(
                 f"in {source}, both {other} and {name} are named as the {split} split. "
                 "Move one away."
             )
-    return None
 
 
 def training_split(splits: Collection[str], source: object) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.files import File
-from mnistsearch.datasets.found import Found, Part, counted, some
+from mnistsearch.datasets.found import Found, Part, as_text, counted, some
 from mnistsearch.datasets.limits import check_count, check_stored
 from mnistsearch.datasets.readers import groups
 from mnistsearch.datasets.readers.arrays import channels_last, convert
@@ -21,6 +21,7 @@ from mnistsearch.datasets.readers.idx import turn_emnist
 from mnistsearch.datasets.readers.labels import missing_labels, spellings
 from mnistsearch.datasets.readers.rows import Table, number, open_table
 from mnistsearch.datasets.readers.split_names import splits_of
+from mnistsearch.datasets.scales import FEWEST_LEVELS
 from mnistsearch.datasets.sizes import Conversion
 
 #: A quick way to read the commonest cells.
@@ -39,15 +40,22 @@ class Rows:
     about: dict[str, list[str]]
 
 
-def read_tables(paths: Mapping[File, str], conversion: Conversion, source: object) -> Found:
-    """Files, each with the split of those of its rows that do not name their own."""
+def read_tables(
+    paths: Mapping[File, str], conversion: Conversion, source: object, *, as_classes: bool = False
+) -> Found:
+    """Files, each with the split of the rows that do not name their own; or each as a class."""
     found = Found()
     parts: dict[str, list[Part]] = {}
     headings: list[str] = []
     for path, split in paths.items():
         with open_table(path, found.notes) as table:
             columns = columns_of(table, conversion.size, conversion.group)
-            if not columns.label and split == "test" and len(paths) > 1:
+            if not columns.label and not as_classes:
+                if split != "test" or len(paths) == 1:
+                    raise InputError(
+                        f"{path} has {len(columns.pixels):,} columns of pixels and no label. "
+                        "Add a column named label."
+                    )
                 found.notes.append(f"Skipped {path.name}: it has no labels.")
                 continue
             rows = _read(table, columns, found.notes)
@@ -71,6 +79,11 @@ def read_tables(paths: Mapping[File, str], conversion: Conversion, source: objec
     if match := EMNIST.match(next(iter(paths)).name.lower()):
         turn_emnist(found, match[1])
     return convert(found, conversion, source)
+
+
+def is_unlabelled(path: File, conversion: Conversion) -> bool:
+    with open_table(path, []) as table:
+        return not columns_of(table, conversion.size, conversion.group).label
 
 
 def _groups(
@@ -119,11 +132,6 @@ def _joined(parts: list[Part], source: object) -> Part:
 
 
 def _read(table: Table, columns: Columns, notes: list[str]) -> Rows:
-    if not columns.label:
-        raise InputError(
-            f"{table.path} has {len(columns.pixels):,} columns of pixels and no label. "
-            "Add a column named label."
-        )
     path, pick = table.path, itemgetter(*columns.pixels)
     pixels, lines, widest = [], [], 1
     texts: list[list[str]] = [[] for _ in columns.label]
@@ -157,10 +165,13 @@ def _read(table: Table, columns: Columns, notes: list[str]) -> Rows:
         other = zip(texts.pop(1 if first else 0), lines, strict=True)
         end = np.stack([_pixels([cell], table, line) for cell, line in other])
         rows = np.hstack([rows, end] if first else [end, rows])
+    texts = texts or [[as_text(re.sub(r"(?i)\.\w+(\.gz)?$", "", path.name))] * len(lines)]
     if missing := missing_labels(set(texts[0])):
         line, cell = next(pair for pair in zip(lines, texts[0], strict=True) if pair[1] in missing)
         problem = f"{cell!r} stands for a missing label" if cell else "the label is missing"
         raise InputError(f"{path}, line {line}: {problem}. Add it, or remove the row.")
+    if rows.dtype == np.uint8 and np.ptp(rows) < FEWEST_LEVELS:  # text does not say it is bytes
+        rows = rows.astype(np.float32)
     return Rows(rows, texts[0], lines, about)
 
 
