@@ -7,6 +7,18 @@ from typing import Any, Literal, TypedDict
 from searchspace import Architecture, Recipe
 
 
+class Glance(TypedDict):
+    """A point within an epoch: the last few training steps, and a sample of validation."""
+
+    #: In epochs since the run began.
+    at: float
+    loss: float
+    accuracy: float
+    val_loss: float
+    val_accuracy: float
+    val_balanced_accuracy: float
+
+
 class Epoch(TypedDict, total=False):
     """A point on a learning curve. Validation figures are present where they were measured."""
 
@@ -16,6 +28,7 @@ class Epoch(TypedDict, total=False):
     val_loss: float
     val_accuracy: float
     val_balanced_accuracy: float
+    glances: list[Glance]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mnistsearch.core.deadlines import Deadline, Speed, statistics_steps
 from mnistsearch.core.errors import CandidateError
-from mnistsearch.core.trials import Epoch, Result
+from mnistsearch.core.trials import Epoch, Glance, Result
 from mnistsearch.datasets.dataset import Dataset
 from mnistsearch.system.resources import peak_memory, release_memory
 from mnistsearch.training import backend, pruning
@@ -85,6 +85,8 @@ class Cohort:
             self.speed = self._measured_speed(deadline)
             self.length.plan(deadline, self.speed)
         recipe, length = self.recipe, self.length
+        longest = min(self.batches.run_steps, self.validation.scoring_steps)
+        self._glances_due, self._glance_steps = length.glances(longest)
         chosen, least, flat = None, math.inf, 0
         for number in range(1, length.epochs + 1):
             self._epoch(number, deadline)
@@ -149,6 +151,7 @@ class Cohort:
     def _epoch(self, number: int, deadline: Deadline | None) -> None:
         length, first, started = self.length, self.steps, time.perf_counter() - self.seconds
         sums = np.zeros((len(self.learners), 2))
+        glances: list[list[Glance]] = []
         for feed in self.feeds.epoch(first, length.schedule_steps):
             if deadline and self.speed:
                 if self.steps:
@@ -164,11 +167,32 @@ class Cohort:
             if not self._living():
                 return
             self._follow(outcome, feed.images.rows[:count])
+            if self._glances_due and self._glances_due[0] <= self.steps < length.end:
+                glances.append(self._glance(np.asarray(outcome.scores)[:, :2] / count))
             self.seconds = time.perf_counter() - started
         means = (sums / (self.steps - first)).tolist()
-        for learner, (loss, accuracy) in zip(self.learners, means, strict=True):
+        for at, (learner, (loss, accuracy)) in enumerate(zip(self.learners, means, strict=True)):
             # With weighted images the accuracy is an estimate.
             learner.curve.append(Epoch(epoch=number, loss=loss, accuracy=min(accuracy, 1.0)))
+            if glances:
+                learner.curve[-1]["glances"] = [each[at] for each in glances]
+
+    def _glance(self, training: np.ndarray) -> list[Glance]:
+        """A point for each member, whose last call had these mean losses and accuracies."""
+        self._glances_due = [step for step in self._glances_due if step > self.steps]
+        scores = self.validation.glance(self.state, self._glance_steps)
+        figures = np.nan_to_num(np.hstack([training, scores]).astype(float)).round(4).tolist()
+        return [
+            Glance(
+                at=round(self.steps / self.batches.steps_per_epoch, 4),
+                loss=row[0],
+                accuracy=min(row[1], 1.0),
+                val_loss=row[2 if learner.recipe.balanced else 4],
+                val_accuracy=row[5],
+                val_balanced_accuracy=min(row[3], 1.0),
+            )
+            for learner, row in zip(self.learners, figures, strict=False)
+        ]
 
     def _call(self, feed: Feed, count: int) -> Outcome:
         run = feed.run._replace(pixels=self.batches.pixels(feed.images))

@@ -11,6 +11,11 @@ from searchspace.recipe import MAX_EPOCHS
 TOLERANCE = 1.0
 #: Between two checks on the way, a run trains on this many times as many images as a check reads.
 CHECK_GAP = 25
+#: A run with fewer checks than this draws its curve from glances at a sample of validation: at most
+#: so many, of at least so many images each, and in all for this share of its steps.
+FEW_CHECKS, GLANCES, GLANCE_IMAGES, GLANCE_SHARE = 5, 8, 256, 0.02
+#: Fetching a glance's images takes about as long as this many steps.
+GLANCE_OVERHEAD = 3
 
 
 class Length:
@@ -39,6 +44,16 @@ class Length:
 
     def checks_after(self, epoch: int) -> bool:
         return (self.epochs - epoch) % self._check_every == 0
+
+    def glances(self, most_steps: int) -> tuple[list[float], int]:
+        """The steps after which a glance is due, and how many steps each takes."""
+        spare = int(GLANCE_SHARE * self.schedule_steps)
+        least = min(math.ceil(GLANCE_IMAGES / self.recipe.batch), most_steps)
+        count = min(spare // (least + GLANCE_OVERHEAD), GLANCES)
+        if not count or (self.checks >= FEW_CHECKS and not self.recipe.prune_to):
+            return [], 0
+        due = [self.schedule_steps * (at + 1) / (count + 1) for at in range(count)]
+        return due, min(spare // count - GLANCE_OVERHEAD, most_steps)
 
     def plan(self, deadline: Deadline, speed: Speed) -> None:
         """If time is short, drop the checks on the way, and then steps."""

@@ -62,6 +62,15 @@ class Validation:
         means[:, 3] = (batch * sums[:, 3]).round() / len(self._split)
         return means
 
+    def glance(self, state: State, steps: int) -> np.ndarray:
+        """Like `scores`, but on the same few batches each time, with their own statistics."""
+        batch, members = self._batches.batch, state.weights[0].shape[0]
+        order = np.random.default_rng(0).permutation(len(self._split)).astype("int32")
+        rows = np.resize(order, (self._batches.run_steps, 1, batch))
+        sums = self._look(state, self._split, rows.repeat(members, axis=1), steps).scores
+        balanced = self._split.class_weights[rows[:steps]].sum() / batch
+        return np.asarray(sums) / [balanced, balanced, steps, steps]
+
     def rehearse(self, state: State, rows: np.ndarray) -> None:
         for split in self._batches.split, self._split:
             self._look(state, split, rows, 0)

@@ -123,10 +123,10 @@ def test_up_create_and_browse(stack):
     with Store(url) as store:
         services.wait_for(store.study().front)
 
-    def plots():
-        return json.loads(fetch(f"{address}/api/studies/1")[1])["plotly_graph_objects"]
+    def overview():
+        return fetch(f"{address}/panels/1")[1]
 
-    assert "convolutional front" in plots()[0]["graph_object"]
+    assert "convolutional front" in overview()
 
     password = (services.folder / "secrets" / "password").read_text().strip()
     with pytest.raises(psycopg2.OperationalError, match="password authentication failed"):
@@ -142,4 +142,4 @@ def test_up_create_and_browse(stack):
     assert set(services.down().values()) <= {0, 130}, services.logs()
     services.up()
     services.await_health("dashboard")
-    assert plots()
+    assert "convolutional front" in overview()

@@ -58,9 +58,9 @@ def run(digest, candidates, options, *, fetch, on_epoch):
             call="run",
             seed=candidate.seed,
             cores=sorted(os.sched_getaffinity(0)),
-            teacher=teacher and teacher.decode(),
+            teacher=teacher and teacher.decode(errors="replace"),
             seconds_left=deadline and deadline.left,
-            checkpoint=ancestry.checkpoint and ancestry.checkpoint.decode(),
+            checkpoint=ancestry.checkpoint and ancestry.checkpoint.decode(errors="replace"),
             cohort=len(candidates),
         )
     on_epoch({"epoch": 1}, 2)

@@ -50,7 +50,8 @@ def before(request, url):
 def within(old, new):
     """Whether all that was known then is the same now."""
     if isinstance(old, dict):
-        return all(key in new and within(value, new[key]) for key, value in old.items())
+        # RAM is that of the C which the present release writes.
+        return all(key in new and (key == "ram" or within(old[key], new[key])) for key in old)
     if isinstance(old, list):
         return len(old) == len(new) and all(map(within, old, new, strict=True))
     return old == new
@@ -63,7 +64,7 @@ def assert_whole(store, before):
         assert within(old["status"] | {"workers": 0}, asdict(study.status()))
         assert study.dataset().digest == old["digest"]
         for was, trial in zip(old["trials"], study.trials(), strict=True):
-            now = asdict(trial) | trial.costs
+            now = asdict(trial) | dict(trial.costs)
             now["candidate"]["architecture"] = str(trial.candidate.architecture)
             assert within(was, now), trial.number
         models = {n: hashlib.sha256(study.model(int(n))).hexdigest() for n in old["models"]}
@@ -92,6 +93,7 @@ def test_an_old_store_opens_whole_and_resumes(rig, url, before):
             assert store.database.format(connection) == schema.FORMAT
 
 
+@pytest.mark.parametrize("before", [1, 2], indirect=True)
 def test_a_migration_that_is_killed_or_raced_leaves_a_whole_store(url, before):
     assert subprocess.run([sys.executable, "-c", KILLED, url]).returncode == -9
     command = sys.executable, "-c", "import sys, mnistsearch; mnistsearch.Store(sys.argv[1])", url
