@@ -1,4 +1,8 @@
+import os
+import shutil
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +11,18 @@ from mnistsearch.training import runtime
 from searchspace import Architecture, Recipe
 
 runtime.start()
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skips a test that needs a missing program, or in CI fails it."""
+
+    def check(*tools):
+        if missing := [tool for tool in tools if not shutil.which(tool)]:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {missing}")
+
+    return check
 
 
 @pytest.fixture(scope="session")
