@@ -12,19 +12,23 @@ from mnistsearch.export.options import FILES
 MOST_CLASSES = 50
 
 
-@click.command("export", short_help="Write a model of the front as Keras, TFLite, ONNX or C.")
+@click.command("export", short_help="Write a model as Keras, TFLite, ONNX, C or for Arduino.")
 @options.name
 @click.option("--trial", type=int, metavar="T", help="This trial's model.")
 @options.max_params
 @options.min_accuracy
 @options.family
+@options.board
+@options.limit("ms")
+@options.limit("flash")
+@options.limit("ram")
 @click.option(
     "--as",
     "kind",
     type=click.Choice(list(FILES), case_sensitive=False),
     default="keras",
     show_default=True,
-    help="Stock Keras, int8 TFLite, ONNX, or plain C.",
+    help="Stock Keras, int8 TFLite, ONNX, plain C, or that C as an Arduino library.",
 )
 @click.option(
     "--out", type=click.Path(path_type=Path), required=True, metavar="DIR", help="Where to write."
@@ -50,10 +54,11 @@ def command(
 ) -> None:
     """Write a model of the front, and check it by running it.
 
-    By default it is the most accurate, within --max-params if that is given. With --min-accuracy
-    it is the smallest that still reaches that in the form written.
+    By default it is the most accurate, within any limits. With --min-accuracy it is the smallest
+    that still reaches that in the form written. The board is the study's own, unless you give one.
     """
     from mnistsearch.api.export import export_model
+    from mnistsearch.export.confidence import summary
 
     figures = export_model(options.open_study(name, storage), kind, out, say=output.say, **choices)
     if form == "json":
@@ -77,6 +82,9 @@ def command(
             f"{figures['nonzero_weights']:,} of {figures['weights']:,} "
             f"(validation before pruning: {figures['unpruned_val_accuracy']:.2%})"
         )
+    limited = figures["board"] or choices["max_flash"] or choices["max_ram"]
+    shows_estimates = figures["ram_bytes"] and (limited or "compiled_images" in figures)
+    camera = figures.get("camera")
     files = [*figures["files"], f"{choices['prefix']}.json"]
     output.print_fields(
         {
@@ -89,11 +97,29 @@ def command(
             "file": size("file_bytes"),
             "arena": size("arena_bytes"),
             "operators": ", ".join(figures.get("ops", ())) or None,
-            "RAM with stack": size("ram_bytes"),
-            "written": ", ".join(str(out / file) for file in files),
+            **(_estimates(figures) if shows_estimates else {}),
+            "camera": camera and _camera(camera),
+            "unknown test": summary(figures["confidence"]),
+            "written": f"in {out}: {', '.join(files)}",
         }
     )
     _print_classes(figures)
+
+
+def _estimates(figures: dict[str, Any]) -> dict[str, str | None]:
+    """They are always those of the C form."""
+    of = "" if "compiled_images" in figures else " in C"
+    board, ms = figures["board"], figures["ms"]
+    return {
+        f"time{of}": board and f"about {ms:,.12g} ms on {board}, without flash wait states",
+        f"flash{of}": f"up to {figures['flash_bytes']:,} bytes at -O2",
+        f"RAM{of}": f"{figures['ram_bytes']:,} bytes with the stack, and without the frame",
+    }
+
+
+def _camera(camera: dict[str, int]) -> str:
+    reads = "once" if camera["passes"] == 1 else f"up to {camera['passes']} times"
+    return f"{camera['ram_bytes']:,} more bytes of RAM if used; it reads a frame's rows {reads}"
 
 
 def _print_classes(figures: dict[str, Any]) -> None:

@@ -8,12 +8,18 @@ from mnistsearch.export import onnx_form
 from searchspace import Architecture, way_out
 from searchspace.layers import Hidden
 
+_CAMERA = ("_camera.c", "_camera.h", "_unknown.h")
+_C = (".c", ".h", "_test.h", *_CAMERA)
+#: How the names of each form's files end. They begin with the prefix.
 FILES = {
-    "keras": (".keras",),
-    "tflite": (".tflite", "_data.h"),
-    "onnx": (".onnx",),
-    "c": (".c", ".h", "_test.h"),
+    "keras": (".keras", "_unknown.py"),
+    "tflite": (".tflite", "_data.h", *_CAMERA),
+    "onnx": (".onnx", "_unknown.py"),
+    "c": _C,
+    "arduino": _C,
 }
+#: What an Arduino library has beside its sources, which lie in `src`.
+LIBRARY = ("library.properties", "examples/Classify/Classify.ino", "examples/Camera/Camera.ino")
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,6 @@ class Options:
         return self.metric == "balanced"
 
     @property
-    def accuracy(self) -> str:
-        """The metric, as a sentence names it."""
-        return "balanced accuracy" if self.balanced else "accuracy"
-
-    @property
     def in_c(self) -> bool:
         return self.form in ("c", "arduino")
 
@@ -69,7 +70,10 @@ class Options:
 
     @property
     def names(self) -> list[str]:
-        return [*(self.prefix + end for end in FILES[self.form]), self.description]
+        names = [self.prefix + end for end in FILES[self.form]]
+        if self.form == "arduino":
+            names = [*LIBRARY, *(f"src/{name}" for name in names)]
+        return [*names, self.description]
 
     def obstacle(self, architecture: Architecture) -> str | None:
         """Why the architecture cannot take this form, and the way out."""

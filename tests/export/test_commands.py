@@ -1,5 +1,6 @@
 """`export` and `predict`, as users run them."""
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -12,18 +13,21 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from mnistsearch import training
+from mnistsearch import export_model, training
 from mnistsearch.cli import cli
+from mnistsearch.core.errors import MnistsearchError
 from mnistsearch.core.settings import Settings
 from mnistsearch.core.trials import Candidate, Result
 from mnistsearch.datasets import Split
-from mnistsearch.export import flatbuffer, forms, host, isolated, pruning
+from mnistsearch.export import flatbuffer, folder, forms, host, isolated, pruning
 from mnistsearch.export.litert import Runner
 from mnistsearch.export.options import Options
 from mnistsearch.store import Store
 from mnistsearch.store.queue import record
 from mnistsearch.training import keras_model
 from searchspace import MNIST, Architecture, Recipe, ram
+from searchspace.boards import BOARDS
+from searchspace.costs import measure, worded
 
 TRAINED, UNTRAINED, GELU, LSTM = range(4)
 
@@ -116,15 +120,21 @@ def test_tflite_is_int8_and_its_figures_are_the_files(exported, digits):
 
 
 def test_c_is_compiled_and_checked(export, exported, tmp_path):
-    shown = export(tmp_path, "--as", "c", "--prefix", "digits", form="table").stdout
+    words = "--as", "c", "--prefix", "digits", "--board", "pico"
+    shown = export(tmp_path, *words, form="table").stdout
     figures = json.loads((tmp_path / "digits.json").read_text())
     assert {path.name for path in tmp_path.iterdir()} == {
-        *("digits.c", "digits.h", "digits_test.h", "digits.json")
+        *("digits.c", "digits.h", "digits_test.h", "digits.json"),
+        *("digits_camera.c", "digits_camera.h", "digits_unknown.h"),
     }
     assert "int digits_predict(const uint8_t *pixels);" in (tmp_path / "digits.h").read_text()
     assert figures["compiled_images"] == 1000
     assert figures["val_accuracy"] == exported[2]["device_val_accuracy"]
-    assert f"{figures['ram_bytes']:,} bytes" in shown
+    assert f"{figures['ram_bytes']:,} bytes with the stack, and without the frame" in shown
+    assert f"{figures['ms']:,g} ms on pico" in shown
+    assert f"balanced {figures['val_balanced_accuracy']:.2%}" in shown
+    (seven,) = [line.split() for line in shown.splitlines() if line.startswith("seven")]
+    assert seven[1:3] == [f"{figures[key][7]:.2%}" for key in ("val_recall", "val_precision")]
 
 
 def test_c_without_a_compiler_says_that_it_was_not_run(export, tmp_path, monkeypatch):
@@ -148,6 +158,40 @@ def test_the_best_within_a_size_passes_over_what_cannot_run(export, tmp_path):
     assert json.loads((tmp_path / "model.json").read_text())["trial"] == UNTRAINED
 
 
+@pytest.mark.parametrize("cost", ["ms", "flash", "ram"])
+def test_a_limit_chooses_the_best_that_meets_it(export, tmp_path, cost):
+    least = measure(cost, Architecture.parse("conv2:s3 gap"), MNIST, BOARDS["pico"])
+    words = "--board", "pico", f"--max-{cost}"
+    refusal = export(tmp_path, *words, least / 2 if cost == "ms" else least - 1, status=2)
+    assert f"trial {UNTRAINED}, has {worded(cost, least)}. Raise --max-{cost}." in refusal
+    figures = export(tmp_path, *words, least)
+    assert (figures["trial"], figures["board"]) == (UNTRAINED, "pico")
+    assert figures[cost if cost == "ms" else f"{cost}_bytes"] == least
+
+
+def test_a_balanced_study_goes_by_balanced_accuracy(trained, best_shape, digits, tmp_path):
+    def uneven(split):
+        rows = (split.labels < 2) | (np.arange(len(split)) % 5 == 0)
+        return Split(split.images[rows], split.labels[rows])
+
+    dataset = replace(digits, **{name: uneven(split) for name, split in digits.splits.items()})
+    recipe, small = Recipe(balanced=True), Architecture.parse("conv2:s3 gap")
+    with Store(f"sqlite:///{tmp_path}/store.db") as store:
+        study = store.create(Settings.of(budget=2000, metric="balanced", board="pico"), dataset)
+        for architecture, model, plain, balanced in (
+            (small, keras_model.filled(small, MNIST, None), 0.99, 0.3),
+            (best_shape, trained.model, 0.9, 0.99),
+        ):
+            result = Result(recipe, plain, 1.0, val_balanced_accuracy=balanced)
+            record(study, Candidate(architecture, recipe, 0), result, training.save(model))
+        figures = export_model(study, "keras", tmp_path / "best")
+        assert (figures["trial"], figures["metric"], figures["board"]) == (1, "balanced", "pico")
+        plain, balanced = figures["val_accuracy"], figures["val_balanced_accuracy"]
+        assert balanced == pytest.approx(np.mean(figures["val_recall"])) and balanced < plain
+        with pytest.raises(MnistsearchError, match=f"the best reaches {balanced:.2%}"):
+            export_model(study, "keras", tmp_path / "none", min_accuracy=plain)
+
+
 def test_fine_tuning_steps_in_where_quantising_costs_too_much(
     trained, best_shape, digits, monkeypatch
 ):
@@ -157,14 +201,24 @@ def test_fine_tuning_steps_in_where_quantising_costs_too_much(
         kernel[..., 3] = kernel[..., 3] // 4
         return network
 
-    quantise = forms.quantise
+    def spied(network, train, *arguments, **keywords):
+        counts.extend(np.bincount(train.labels))
+        return fine_tune(network, train, *arguments, **keywords)
+
+    quantise, fine_tune, counts = forms.quantise, forms.fine_tune, []
+    monkeypatch.setattr(forms, "fine_tune", spied)
     monkeypatch.setattr(forms, "quantise", harmed)
     monkeypatch.setattr(forms, "TOLERANCE", 0.01)
-    few = replace(digits, test=None)
-    made = forms.Form(trained.model, best_shape, few, Options("tflite"))
+    rows = (digits.train.labels != 3) | (np.arange(len(digits.train)) % 4 == 0)
+    train = Split(digits.train.images[rows], digits.train.labels[rows])
+    uneven = replace(digits, train=train, test=None)
+    made = forms.Form(trained.model, best_shape, uneven, Options("tflite", metric="balanced"))
+    assert len(counts) == 10 and len(set(counts)) == 1
     assert made.figures["fine_tuned"]
-    goal = made.floats["accuracy"] - 0.01
-    assert made.figures["untuned_val_accuracy"] < goal <= made.validation["accuracy"] + 1e-9
+    goal = made.floats["balanced_accuracy"] - 0.01 - 1e-9
+    assert (
+        made.figures["untuned_val_balanced_accuracy"] < goal <= made.validation["balanced_accuracy"]
+    )
 
 
 def test_pruning_zeroes_weights_and_keeps_the_size(export, tmp_path, monkeypatch):
@@ -182,19 +236,22 @@ def test_pruning_zeroes_weights_and_keeps_the_size(export, tmp_path, monkeypatch
 @pytest.mark.parametrize(
     "text", ["grey conv8 maxpool sep8 gap", "avgpool grey conv6 sep8 gmp", "grey flatten dense8"]
 )
-def test_a_network_that_greys_its_image_takes_every_form(text, digits, tmp_path):
+def test_a_network_that_greys_its_image_takes_every_form(text, digits, tmp_path, monkeypatch):
+    monkeypatch.setattr(isolated, "float_tflite", isolated._convert)  # spares a process's start
+
     def tinted(split):
-        tints = np.random.default_rng(0).uniform(0.5, 1, (len(split), 1, 1, 3))
-        return Split((split.images * tints).astype(np.uint8), split.labels)
+        count = len(split) // 4
+        tints = np.random.default_rng(0).uniform(0.5, 1, (count, 1, 1, 3))
+        return Split((split.images[:count] * tints).astype(np.uint8), split.labels[:count])
 
     colour = replace(digits, **{name: tinted(split) for name, split in digits.splits.items()})
     architecture, url = Architecture.parse(text), f"sqlite:///{tmp_path}/store.db"
-    trained = training.train(architecture, colour, Recipe(epochs=2))
+    trained = training.train(architecture, colour, Recipe(epochs=4))
     with Store(url) as store:
         study = store.create(Settings.of(budget=10_000), colour)
         candidate = Candidate(architecture, Recipe(), 0)
         record(study, candidate, trained.result, training.save(trained.model))
-    for form in "keras", "tflite --float", "tflite", "c":
+    for form in "keras", "tflite --float", "onnx", "tflite", "c":
         words = "--storage", url, "--out", tmp_path / form, "--no-fine-tune", "--format", "json"
         figures = invoke("export", *words, "--as", *form.split())
         assert figures["params"] == architecture.params(colour.task)
@@ -247,7 +304,17 @@ def test_a_converter_that_aborts_leaves_an_error_and_no_file(export, tmp_path, m
         ("--family vit", "has no complete vit trial"),
         ("--trial 99", "has no trial 99"),
         ("--trial 0 --max-params 5", "--trial names the model"),
-        ("--max-params 5", "the smallest has 50"),
+        ("--max-params 5", f"the nearest, trial {UNTRAINED}, has 50 parameters"),
+        ("--max-ms 5", "Give --board"),
+        ("--board uno", "there is no board 'uno'"),
+        ("--max-ram lots", "is not a size"),
+        ("--board pico --max-ms nan", "max_ms"),
+        ("--board pico,ram=10 --max-flash 1kB", "hoose a larger --board"),
+        (
+            f"--trial {TRAINED} --max-flash 1kB",
+            f"trial {TRAINED} does not fit in 1,024 bytes of flash",
+        ),
+        ("--family rnn --board pico", "has no C form"),
         ("--min-accuracy 100", "no model reaches 100.00%"),
         ("--prefix ../x", "is not a name in C"),
         ("--prune 1", "Give a fraction below 1"),
@@ -296,3 +363,26 @@ def test_predict_refuses_a_newer_description(exported, seven, tmp_path):
     (tmp_path / "model.tflite").write_bytes((exported[0] / "model.tflite").read_bytes())
     (tmp_path / "model.json").write_text('{"version": 99}')
     assert "Upgrade" in invoke("predict", tmp_path / "model.tflite", seven, status=2)
+
+
+def test_each_form_in_a_folder_keeps_its_own_description(exported):
+    out, *forms = exported
+    for figures in forms:
+        model = out / figures["files"][0]
+        found = folder.description_of(model, model.read_bytes())
+        assert (found["form"], found["confidence"]) == (figures["form"], figures["confidence"])
+
+
+def test_a_description_from_the_first_release_still_opens(exported, seven, tmp_path):
+    data = (exported[0] / "model.tflite").read_bytes()
+    (tmp_path / "model.tflite").write_bytes(data)
+    shape = {"height": 28, "width": 28, "channels": 1}
+    description = {
+        "version": 1,
+        "class_names": list("abcdefghij"),
+        "preparation": {"version": 1, **shape, "background": 0, "ink": 255},
+        "sha256": {"model.keras": "0" * 64, "model.tflite": hashlib.sha256(data).hexdigest()},
+    }
+    (tmp_path / "model.json").write_text(json.dumps(description))
+    (answer,) = invoke("predict", tmp_path / "model.tflite", seven, "--format", "json")
+    assert answer["label"] == "h"
