@@ -24,7 +24,7 @@ WEIGHED = 12
 #: In grey levels: the faintest ink, and the deepest shadow.
 FAINTEST, SHADOW = 12, 110
 #: Ink is at least this many times as deep as the paper's grain.
-GRAIN = 4
+GRAIN = 5
 #: A mark is a speck if it spans less than this share of the picture, or of the subject.
 SPECK, PART = 0.025, 0.15
 #: A mark is a rule or a page's edge if it spans half of the picture, and this many times its width.
@@ -36,8 +36,13 @@ ALL_ROUND = 0.2
 DOUBTFUL, MARGIN = 0.05, 0.04
 #: Marks within this share of the subject's span belong to it.
 GAP = 0.2
-#: The most of the subject's surroundings that may hold other ink.
-CLUTTER, BUSY = 0.12, 0.3
+#: The most of a subject's surroundings that may hold other edges. Any scene has marks that are
+#: straight, or of few pixels, so less is allowed around those.
+CLUTTER, STRICT = 0.3, 0.08
+#: What counts as such an edge, against the subject's own.
+BUSY = 0.3
+#: What light ink counts for, since a page on a dark desk is light too.
+LIGHT = 0.6
 
 
 class Subject(NamedTuple):
@@ -55,8 +60,6 @@ class _Mark(NamedTuple):
     #: Its pixels within the box, and the width of its strokes.
     own: Array
     width: float
-    #: How steep its outline is.
-    slope: float
 
 
 def find_subject(grey: NDArray[np.uint8], solid: bool, least: float) -> Subject | None:
@@ -66,23 +69,25 @@ def find_subject(grey: NDArray[np.uint8], solid: bool, least: float) -> Subject 
     """
     grey, least = _bordered(grey), max(least, SPECK * max(grey.shape))
     slopes = ndimage.morphological_gradient(grey, 3)
-    slopes = np.maximum(slopes - np.float32(np.median(slopes[::3, ::3])), 0)
+    slopes = np.maximum(slopes - np.float32(np.quantile(slopes[::3, ::3], 0.25)), 0)
     side, found = max(grey.shape), []
     for dark, page in (True, grey), (False, 255 - grey):
         for window in [1] if solid else WINDOWS:
             ink = _ink(page, window * side, dark)
-            floor = max(FAINTEST, GRAIN * float(np.median(ink[::3, ::3])))
+            floor = max(FAINTEST, GRAIN * float(np.quantile(ink[::3, ::3], 0.25)))
             for cut in {max(floor, share * float(ink.max())) for share in CUTS}:
                 found += [(mark, page, dark) for mark in _marks(ink, cut, slopes, least)]
     if not found:
         return None
-    mark, page, dark = max(found, key=lambda each: each[0].outline)
+    mark, page, dark = max(found, key=lambda each: each[0].outline * (1 if each[2] else LIGHT))
     around = _widened(mark.box, _span(mark.box))
     seed = np.zeros(grey.shape, bool)
     seed[mark.box] = mark.own
     ink = _ink(page[around], side if solid else STROKES * max(mark.width, 3), dark)
     own = _isolated(ink, seed[around], _span(mark.box), solid)
-    if own is None or _is_cluttered(own > 0, slopes[around] > BUSY * mark.slope):
+    straight = mark.own.sum() < 1.5 * mark.width * _span(mark.box)
+    allowed = STRICT if straight or _span(mark.box) < 3 * least else CLUTTER
+    if own is None or _clutter(own > 0, page[around], mark.width) > allowed:
         return None
     return Subject(around, own, dark)
 
@@ -95,11 +100,14 @@ def _bordered(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.pad(grey[1:-1, 1:-1], 1, constant_values=low)
 
 
-def _is_cluttered(own: Array, busy: Array) -> bool:
+def _clutter(own: Array, page: Array, width: float) -> float:
+    """The share of a subject's surroundings with edges like its own, at the scale of its pen."""
     (box,) = ndimage.find_objects(own.astype(np.uint8))
-    near = _widened(box, _span(box) // 2)
-    others = busy[near][~_grown(own[near], 2)]
-    return others.sum() > CLUTTER * len(others)
+    near, reach = _widened(box, _span(box) // 2), 1 + round(width / 4)
+    smooth = ndimage.uniform_filter(page[near], 2 * reach + 1, np.float32)
+    slopes = ndimage.morphological_gradient(smooth, 2 * reach + 1)
+    others = slopes[~_grown(own[near], 2 * reach)]
+    return np.sum(others > BUSY * np.quantile(slopes[own[near]], 0.8)) / max(1, len(others))
 
 
 def _ink(page: NDArray[np.uint8], window: float, lit: bool) -> Array:
@@ -140,8 +148,8 @@ def _marks(ink: Array, cut: float, slopes: Array, least: float) -> list[_Mark]:
             central = all(a.start < end / 2 < a.stop for a, end in zip(box, ink.shape, strict=True))
             marginal = _near_edge(box, ink, MARGIN) and not central
             doubtful = slender or marginal or span < 2 * width
-            outline = len(rim) * weak**1.5 * (DOUBTFUL if doubtful else 1)
-            marks.append(_Mark(outline, box, own, width, strong))
+            outline = len(rim) / width**0.5 * weak**1.5 * (DOUBTFUL if doubtful else 1)
+            marks.append(_Mark(outline, box, own, width))
     return marks
 
 
@@ -153,10 +161,12 @@ def _isolated(ink: Array, seed: Array, span: int, solid: bool) -> Array | None:
     ink = (ink - grain) / (depth - grain)
     labels, boxes = _connected(ink > (0.15 if solid else 0.45))
     own = labels == np.bincount(labels[seed])[1:].argmax() + 1
+    if not solid:
+        own &= _grown(seed, span // 4)
     parts = {
         label
         for label, box in enumerate(boxes, 1)
-        if _span(box) >= PART * span and ink[box].max() > 0.7
+        if PART * span <= _span(box) <= 1.25 * span and ink[box].max() > 0.7
     }
     while joining := parts & {*np.unique(labels[_grown(own, round(GAP * span))])}:
         own |= np.isin(labels, list(joining))
