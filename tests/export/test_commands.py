@@ -1,9 +1,12 @@
 """`export` and `predict`, as users run them."""
 
 import hashlib
+import io
 import json
 import subprocess
 import sys
+import warnings
+from contextlib import redirect_stdout
 from dataclasses import replace
 
 import keras
@@ -237,7 +240,11 @@ def test_pruning_zeroes_weights_and_keeps_the_size(export, tmp_path, monkeypatch
     "text", ["grey conv8 maxpool sep8 gap", "avgpool grey conv6 sep8 gmp", "grey flatten dense8"]
 )
 def test_a_network_that_greys_its_image_takes_every_form(text, digits, tmp_path, monkeypatch):
-    monkeypatch.setattr(isolated, "float_tflite", isolated._convert)  # spares a process's start
+    def in_this_process(saved):
+        with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            return isolated._convert(saved)
+
+    monkeypatch.setattr(isolated, "float_tflite", in_this_process)
 
     def tinted(split):
         count = len(split) // 4
