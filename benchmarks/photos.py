@@ -6,13 +6,18 @@ laid off-centre on a made-up page, given one kind of trouble or all of them, and
 
 import argparse
 import io
+import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from scipy.interpolate import splev, splprep
 
+from mnistsearch import datasets
+from mnistsearch.api.exported import open_model
+
 ROOT = Path(__file__).parents[1]
+SIZE = 1200, 900
 TROUBLES = "uneven light", "shadows", "specks", "page edges", "ruled lines", "faint ink"
 #: Each digit's strokes, through points of (x, y) on a grid of ten by ten.
 STROKES = [
@@ -49,7 +54,7 @@ def printed(digit, random):
     return image
 
 
-def photo(ink, random, troubles=TROUBLES, size=(1200, 900)):
+def photo(ink, random, troubles=TROUBLES, size=SIZE):
     """A picture of a page with `ink`, an image that is light on dark, somewhere on it."""
     size = size[:: random.choice([1, -1])]
     width, height = size
@@ -102,7 +107,7 @@ def photo(ink, random, troubles=TROUBLES, size=(1200, 900)):
     return Image.open(file)
 
 
-def cases(validation, count, seed):
+def cases(validation, count, seed, size=SIZE):
     """By name: a function from a number to a picture and its digit."""
     random = np.random.default_rng(seed)
     rows = random.choice(len(validation), count, replace=False)
@@ -120,7 +125,7 @@ def cases(validation, count, seed):
     def case(name, troubles):
         def make(n):
             ink, digit = inks[name](n)
-            return photo(ink, random, troubles()), digit
+            return photo(ink, random, troubles(), size), digit
 
         return make
 
@@ -135,7 +140,10 @@ def cases(validation, count, seed):
             for each in TROUBLES
         },
         **{f"{name}, mixed troubles": case(name, mixed) for name in inks},
-        "no digit, mixed troubles": lambda _: (photo(Image.new("L", (9, 9)), random, mixed()), -1),
+        "no digit, mixed troubles": lambda _: (
+            photo(Image.new("L", (9, 9)), random, mixed(), size),
+            -1,
+        ),
     }
 
 
@@ -164,7 +172,9 @@ def main():
         shares = (
             f"{each.mean():.0%}" for each in (before, right, unknown[1::2], ~right & ~unknown[1::2])
         )
-        print("", name, *shares, f"{1000 * seconds / options.count:.0f} |", sep=" | ", flush=True)
+        print(
+            f"| {name}", *shares, f"{1000 * seconds / options.count:.0f} |", sep=" | ", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What the MNIST record models turn away, and how well their probabilities are calibrated.
 
-Each is quantised to int8, and fitted on validation as `export` does. All figures are of test images.
+Each is quantised, and fitted on validation as `export` does. The figures are of test images.
 "As given" is what a board's test sees; `predict` first tries to frame each picture as a digit.
 """
 

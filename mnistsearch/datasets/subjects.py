@@ -147,7 +147,8 @@ def _marks(ink: Array, cut: float, slopes: Array, least: float) -> list[_Mark]:
         if weak > ALL_ROUND * strong and not cut_off:
             central = all(a.start < end / 2 < a.stop for a, end in zip(box, ink.shape, strict=True))
             marginal = _near_edge(box, ink, MARGIN) and not central
-            doubtful = slender or marginal or span < 2 * width
+            ruled = slender and (span > 0.8 * min(ink.shape) or _is_hollow(own))
+            doubtful = ruled or marginal or span < 2 * width
             outline = len(rim) / width**0.5 * weak**1.5 * (DOUBTFUL if doubtful else 1)
             marks.append(_Mark(outline, box, own, width))
     return marks
@@ -155,7 +156,8 @@ def _marks(ink: Array, cut: float, slopes: Array, least: float) -> list[_Mark]:
 
 def _isolated(ink: Array, seed: Array, span: int, solid: bool) -> Array | None:
     """The ink of a mark and of its loose parts, such as the bar of a 5."""
-    depth, grain = np.quantile(ink[seed], 0.8), np.median(ink[~seed]) if not seed.all() else 0
+    depth = np.quantile(ink[seed], 0.995 if solid else 0.8)  # a pen's ink is all one colour
+    grain = np.median(ink[~seed]) if not seed.all() else 0
     if depth - grain < FAINTEST / 2:
         return None
     ink = (ink - grain) / (depth - grain)
@@ -174,6 +176,12 @@ def _isolated(ink: Array, seed: Array, span: int, solid: bool) -> Array | None:
     own = _grown(own, 1 + span // 40)
     faint = 0.03 if solid else 0.1
     return own * ((ink - faint) / (1 - faint)).clip(0, 1)
+
+
+def _is_hollow(own: Array) -> bool:
+    """Whether a mark keeps to the sides of its box, as a line or a rectangle does."""
+    margin = max(own.shape) // 10
+    return own[margin:-margin, margin:-margin].sum() < own.sum() / 10
 
 
 def _connected(mask: Array) -> tuple[Array, list[Box]]:
