@@ -1,14 +1,16 @@
-"""Time and memory for loading MNIST's images from PNG files, CSV, npz and IDX.
+"""Time and memory for loading MNIST's images from PNG files, archives, CSV, npz and IDX.
 
     python benchmarks/loading.py [--images 60000]
 
-Each source is loaded three times in new processes, and the median is shown. Memory is the peak
-beyond the imports, read from Linux's /proc. The exit status is 1 if a target is missed.
+Each source is loaded three times in new processes, and the median CPU time is shown. Memory
+is the peak beyond the imports, read from Linux's /proc. The exit status is 1 if a target is
+missed.
 """
 
 import argparse
 import multiprocessing
 import re
+import shutil
 import struct
 import sys
 import tempfile
@@ -23,6 +25,9 @@ from PIL import Image
 
 from mnistsearch.datasets import load
 
+#: Class folders, their archives, one folder with a table of labels, and arrays. "deep" is 16-bit.
+SAME = ("png", "png.zip", "png.tar.gz", "listed", "all.npz", "idx", "all.csv")
+
 
 class Loaded(NamedTuple):
     seconds: float
@@ -35,9 +40,9 @@ def resident(field: str) -> int:
 
 
 def measure(source: Path | str) -> Loaded:
-    before, start = resident("VmRSS"), time.perf_counter()
+    before, start = resident("VmRSS"), time.process_time()
     dataset = load(source)
-    return Loaded(time.perf_counter() - start, resident("VmHWM") - before, dataset.digest)
+    return Loaded(time.process_time() - start, resident("VmHWM") - before, dataset.digest)
 
 
 def write(root: Path, images: NDArray[np.uint8], labels: NDArray[np.uint8]) -> dict[str, Path]:
@@ -45,6 +50,17 @@ def write(root: Path, images: NDArray[np.uint8], labels: NDArray[np.uint8]) -> d
         (root / "png" / str(label)).mkdir(parents=True)
     for number, (image, label) in enumerate(zip(images, labels, strict=True)):
         Image.fromarray(image).save(root / "png" / str(label) / f"{number}.png")
+    for form in ("zip", "gztar"):
+        shutil.make_archive(str(root / "png"), form, root / "png")
+    (root / "listed").mkdir()
+    (root / "deep").mkdir()
+    kelvins = 29_500 + 2 * images.astype(np.uint16)
+    for number, (frame, label) in enumerate(zip(kelvins, labels, strict=True)):
+        (root / "listed" / f"{number}.png").hardlink_to(root / "png" / str(label) / f"{number}.png")
+        Image.fromarray(frame).save(root / "deep" / f"{label}_{number}.png")
+    lines = (f"{number}.png,{label}\n" for number, label in enumerate(labels))
+    (root / "listed" / "labels.csv").write_text("file,label\n" + "".join(lines))
+    np.savez(root / "deep.npz", x=kelvins, y=labels)
     np.savez(root / "all.npz", x=images, y=labels)
     (root / "idx").mkdir()
     for name, array in [("train-images-idx3-ubyte", images), ("train-labels-idx1-ubyte", labels)]:
@@ -54,7 +70,7 @@ def write(root: Path, images: NDArray[np.uint8], labels: NDArray[np.uint8]) -> d
     headings = ",".join(["label", *(f"pixel{number}" for number in range(images[0].size))])
     for name, part in [("all.csv", rows), ("tenth.csv", rows[: len(rows) // 10])]:
         np.savetxt(root / name, part, "%d", ",", header=headings, comments="")
-    return {name: root / name for name in ("png", "all.npz", "idx", "all.csv", "tenth.csv")}
+    return {name: root / name for name in (*SAME, "tenth.csv", "deep", "deep.npz")}
 
 
 def main() -> int:
@@ -77,12 +93,12 @@ def main() -> int:
             print(f"{name:10} {result.seconds:8.2f} {result.memory / 1e6:8.1f}", flush=True)
     seconds, memory = loaded["png"].seconds, loaded["png"].memory / images.nbytes
     growth = loaded["all.csv"].seconds / loaded["tenth.csv"].seconds
-    forms = len({loaded[name].digest for name in ("png", "all.npz", "idx", "all.csv")})
+    forms = len({loaded[name].digest for name in SAME})
     targets = {
         f"PNG files load in {seconds:.1f} s (target: under 30)": seconds < 30,
         f"their peak memory is {memory:.2f} times the pixels (target: under 3)": memory < 3,
         f"ten times the CSV rows take {growth:.1f} times as long (target: under 13)": growth < 13,
-        "all four forms give the same arrays": forms == 1,
+        "all the eight-bit forms give the same arrays": forms == 1,
     }
     print("", *(f"{'met' if met else 'MISSED':7}{text}" for text, met in targets.items()), sep="\n")
     return int(not all(targets.values()))

@@ -101,7 +101,7 @@ def decode(picture: Picture, channels: int | None = None, least: int | None = No
 
 def is_alpha(channel: NDArray[Any]) -> bool:
     """Whether an array's fourth channel is transparency: mostly clear or opaque."""
-    top = channel.max()
+    top = float(channel.max())
     return top in (1, 255, 65535) and bool(np.mean((channel == 0) | (channel == top)) > 0.5)
 
 
@@ -207,11 +207,11 @@ def _frame(file: File) -> NDArray[Any]:
     try:
         with rows.open_table(file, []) as table:
             values = np.array([list(map(rows.number, cells)) for _, cells in table.rows])
-    except InputError as error:
+    except rows.NotATable as error:
         raise Unreadable(str(error), "not a table of pixels") from error
     if len(values) < 2 or np.isnan(values).all(axis=0).any():
         raise ValueError("it does not have a line of numbers for each row of one image")
-    return values
+    return values[:, 1:] if table.header and not table.header[0] else values  # pandas's index
 
 
 def _tiff(file: IO[bytes], name: str) -> NDArray[Any]:

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from mnistsearch.core.errors import InputError
 
 type Encoding = Mapping[str, Any]
+#: Images are surveyed and converted about this many values at a time.
+BLOCK = 250_000
 #: Given n, every nth training image, in arrays of (count, height, width, channels).
 type Blocks = Callable[[int], Iterable[NDArray[Any]]]
 
@@ -43,8 +45,11 @@ def to_bytes(values: NDArray[Any], encoding: Encoding, source: object) -> NDArra
     if len(black) not in (1, values.shape[-1]):
         raise wrong_channels(source, values.shape[-1], len(black))
     with np.errstate(over="ignore", invalid="ignore"):
-        levels = (values - black) * 255 / (white - black)
-    return np.rint(np.fmin(np.fmax(levels, 0), 255)).astype(np.uint8)  # NaN is black
+        levels = np.subtract(values, black, dtype=float)
+        levels *= 255
+        levels /= white - black
+    np.fmin(np.fmax(levels, 0, out=levels), 255, out=levels)  # NaN is black
+    return np.rint(levels, out=levels).astype(np.uint8)
 
 
 def wrong_channels(source: object, own: int, needed: int) -> InputError:

@@ -162,6 +162,7 @@ def test_rows_without_images_and_images_without_rows_are_counted(tree):
         ("data.csv", "file,kind,site", "{n}.png,{c},{p}", "which column .*: kind, site"),
         ("boxes.csv", "file,class", "{n}.png,{c}\n{n}.png,leaf", "36 images with more than one"),
         ("_classes.csv", "file,ant,bee", "{n}.png,1,1", "36 images with more than one"),
+        ("data.csv", "file,label,split\n0.png,ant,test", "{n}.png,{c},x", "'x' is not a split"),
         ("labels.json", "{", "", "not valid JSON"),
         ("labels.xlsx", "", "", "Save a spreadsheet of labels as CSV"),
         ("_annotations.coco.json", "{}", "", "detecting objects"),

@@ -14,11 +14,8 @@ from mnistsearch.datasets.found import Found
 from mnistsearch.datasets.images import Size, fitted, is_grey, laid_on, settle_background
 from mnistsearch.datasets.limits import MAX_CHANNELS, check_image, check_pixels
 from mnistsearch.datasets.readers.split_names import training_split
-from mnistsearch.datasets.scales import Encoding, settle_scale, to_bytes, usual_scale
+from mnistsearch.datasets.scales import BLOCK, Encoding, settle_scale, to_bytes, usual_scale
 from mnistsearch.datasets.sizes import Conversion
-
-#: Arrays are converted about this many values at a time.
-BLOCK = 250_000
 
 
 def row_shape(length: int, size: Size | None) -> tuple[int, int, int] | None:

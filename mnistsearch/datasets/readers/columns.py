@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ from mnistsearch.datasets.readers.arrays import row_shape
 from mnistsearch.datasets.readers.groups import group_column
 from mnistsearch.datasets.readers.labels import label_column
 from mnistsearch.datasets.readers.rows import Table, number
-from mnistsearch.datasets.readers.split_names import plain_split_of
+from mnistsearch.datasets.readers.split_names import is_split_column
 
 #: Headings of columns that only say which row this is.
 INDEX = re.compile(r"|(image|row)?[ _]?(id|index)|unnamed: \d+|file[ _]?(name)?|path")
@@ -38,7 +37,7 @@ def columns_of(table: Table, size: Size | None, group: str | None) -> Columns:
     header = [heading.casefold() for heading in table.header or ["1"] * table.width]
     label = [] if (named := label_column(header, table.path)) is None else [named]
     kinds = {
-        "split": _split_column(table, label),
+        "split": _split_column(table, header, label),
         "group": group_column(table.header or [], group),
         "path": next((at for at, text in enumerate(header) if re.match("file|path", text)), None),
     }
@@ -65,15 +64,14 @@ def columns_of(table: Table, size: Size | None, group: str | None) -> Columns:
     return Columns([pixels[0], pixels[-1]], pixels[1:-1], ignored, size, about)
 
 
-def _split_column(table: Table, label: list[int]) -> int | None:
-    """The column whose first rows nearly all name a split."""
-    named = Counter(
-        at
-        for cells in table.sample
-        for at, cell in enumerate(cells)
-        if cell.strip()[-1:].isalpha() and at not in label and plain_split_of(cell)
-    )
-    return next((at for at, count in named.items() if count >= 0.9 * len(table.sample)), None)
+def _split_column(table: Table, header: list[str], label: list[int]) -> int | None:
+    worded = {
+        at for row in table.sample for at, cell in enumerate(row) if cell.strip()[-1:].isalpha()
+    }
+    for at in sorted(worded.intersection(range(table.width)) - set(label)):
+        if is_split_column(header[at], [row[at] for row in table.sample if at < len(row)]):
+            return at
+    return None
 
 
 def label_is_first(first: list[str], last: list[str], middle: NDArray[Any], path: object) -> bool:

@@ -6,7 +6,7 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.files import File, Folder
 from mnistsearch.datasets.found import Found, are_few, as_text, counted, skipped, some
 from mnistsearch.datasets.limits import check_count
-from mnistsearch.datasets.readers import groups, label_tables
+from mnistsearch.datasets.readers import groups, label_tables, rows
 from mnistsearch.datasets.readers.copies import drop_copies
 from mnistsearch.datasets.readers.file_names import labels_from_names
 from mnistsearch.datasets.readers.label_tables import LabelTable, read_label_table
@@ -57,7 +57,8 @@ def _tables(
     files = [file for file in top.all_others() if file.ends(*label_tables.SUFFIXES)]
     if not files and not given:
         return [], []
-    lookup, tables, doubts = Lookup(top.all_images()), [], []
+    lookup, tables = Lookup(top.all_images()), []
+    doubts: list[InputError] = []
     for file in [given] if given else files:
         of_one_image = len(files) > lookup.count / 2 and file.stem.casefold() in lookup.files
         if not given and (of_one_image or label_tables.OF_ANSWERS.search(file.name)):
@@ -65,8 +66,8 @@ def _tables(
         own: list[str] = []
         try:
             table = read_label_table(file, lookup, group, own)
-        except InputError as error:  # a file that is no table matters only if labels are wanting
-            doubts += [error] * bool(given or label_tables.OF_LABELS.search(file.name))
+        except rows.NotATable as error:  # which matters only if nothing else gives labels
+            doubts += [error] * bool(given or not file.ends(".txt"))
             continue
         if table:
             tables.append(table)
@@ -117,22 +118,22 @@ class _Labelling:
                 "call its column label."
             )
         tables = sure if sure or by_folder else tables
-        rows = [
+        pairs = [
             (file, label)
             for table in tables
             for file, label in zip(table.images, table.labels, strict=True)
             if file in files and label != ""
         ]
-        if not rows or 2 * len(rows) < len(by_folder):
+        if not pairs or 2 * len(pairs) < len(by_folder):
             return {}
-        spelt = spellings((label for _, label in rows if label), self.notes)
+        spelt = spellings((label for _, label in pairs if label), self.notes)
         labels: dict[File, str] = {}
         several = {
             file
-            for file, label in rows
+            for file, label in pairs
             if not label or labels.setdefault(file, spelt[label]) != spelt[label]
         }
-        self._report(tables, several, len({file for file, _ in rows}), bool(by_folder))
+        self._report(tables, several, len({file for file, _ in pairs}), bool(by_folder))
         return {
             file: self.folder_of.get(label, label)
             for file, label in labels.items()
@@ -243,8 +244,8 @@ def _splits(places: list[Place], tables: list[LabelTable], notes: list[str]) -> 
     by_column: dict[File, str] = {}
     listed: dict[str, set[File]] = {split: set() for split in SPLITS}
     for table in tables:
-        rows = zip(table.images, table.splits, strict=True)
-        by_column |= {file: split for file, split in rows if split}
+        pairs = zip(table.images, table.splits, strict=True)
+        by_column |= {file: split for file, split in pairs if split}
         if split := split_of(table.file.name):
             listed[split].update(table.images)
     by_name = {file: split for split, files in listed.items() for file in files}

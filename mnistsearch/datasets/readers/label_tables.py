@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 from mnistsearch.core.errors import InputError
@@ -20,7 +21,12 @@ from mnistsearch.datasets.readers.labels import (
     missing_labels,
 )
 from mnistsearch.datasets.readers.lookup import Lookup, key_of
-from mnistsearch.datasets.readers.split_names import plain_split_of, split_in, split_of, splits_of
+from mnistsearch.datasets.readers.split_names import (
+    is_split_column,
+    split_in,
+    split_of,
+    splits_in_column,
+)
 
 JSON = (".json", ".jsonl", ".labels")
 SUFFIXES = (*rows.SUFFIXES, ".txt", ".lst", *JSON)
@@ -31,7 +37,8 @@ OF_ANSWERS = re.compile(r"submission|predictions|readme|licen[cs]e", re.IGNORECA
 MEASURES = re.compile(r"|unnamed\d*|.*(width|height|size|url|date|time)|(roi)?[xy](min|max|\d)")
 #: Edge Impulse's and Roboflow's words for no label.
 UNLABELLED = ("unlabeled", "unlabelled")
-TICKS = {"": False, "0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+#: What a column for one class may hold, besides the numbers.
+TICKS = {"": 0, "false": 0, "true": 1}
 #: In a table with more columns than this, only those at its ends may name files.
 WIDE = 24
 
@@ -68,24 +75,28 @@ def read_label_table(
     cells = [[row[at].strip() if at < len(row) else "" for row in body] for at in range(width)]
     paths = cells.pop(place)
     del names[place]
-    splits = _take_splits(names, cells) or [None] * len(body)
+    named = [row for row, path in enumerate(paths) if key_of(path) in lookup.files]
+    cells = [[own[row] for row in named] for own in cells]
+    splits = _take_splits(names, cells, lambda row: f"{file}, the row of {paths[named[row]]}")
+    splits = splits or [None] * len(named)
     usual = split_of(file.name) or split_in(file.folder.parts)
-    images = [
-        lookup.find(path, file.folder, split or usual)
-        for path, split in zip(paths, splits, strict=True)
-    ]
-    kept = [row for row, image in enumerate(images) if image]
-    if not kept:
+    images = {
+        row: lookup.find(paths[row], file.folder, split or usual)
+        for row, split in zip(named, splits, strict=True)
+    }
+    found = list(images.values())
+    if not any(found):
         return None
+    cells = [list(compress(own, found)) for own in cells]
     labels, headed, doubt = _labels(file, names, cells, bool(header), place, group)
     return LabelTable(
         file,
-        list(filter(None, images)),
-        {name: [own[row] for row in kept] for name, own in zip(names, cells, strict=True)},
-        [labels[row] if labels else "" for row in kept],
-        [splits[row] for row in kept],
+        list(filter(None, found)),
+        dict(zip(names, cells, strict=True)),
+        labels or [""] * sum(map(bool, found)),
+        list(compress(splits, found)),
         bool(labels) and (headed or bool(OF_LABELS.search(file.name))),
-        [path for path, image in zip(paths, images, strict=True) if path and not image],
+        [path for row, path in enumerate(paths) if path and not images.get(row)],
         doubt,
     )
 
@@ -103,11 +114,12 @@ def _json_rows(file: File, notes: list[str]) -> list[list[str]]:
     """Records, a mapping from files to labels, or one from classes to files, as a table."""
     with rows.open_text(file, notes) as stream:
         text = stream.read(MAX_JSON).lstrip("\ufeff")
+    if file.ends(".jsonl") and not text.startswith("["):
+        text = "[" + re.sub(r"(?<=\S)(?=\s*\n\s*\S)", ",", text) + "]"
     try:
-        lines = filter(str.strip, text.split("\n"))
-        data = list(map(json.loads, lines)) if file.ends(".jsonl") else json.loads(text)
+        data = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON ({error}). Correct it.") from None
+        raise rows.NotATable(f"{file} is not valid JSON ({error}). Correct it.") from None
     if isinstance(data, dict):
         lists = [value for value in data.values() if isinstance(value, list) and value]
         if len(lists) == 1:
@@ -179,22 +191,21 @@ def _header(
     ]
     if not headers:
         return [], [row for row in records if len(row) >= width or row not in above]
-    header = max(headers[::-1], key=lambda row: any(map(is_label_heading, row)))
+    header = max(
+        headers[::-1], key=lambda row: (any(map(is_label_heading, row)), len(set(row) - {""}))
+    )
     return header, [row for row in records[above.index(header) + 1 :] if row != header]
 
 
-def _take_splits(names: list[str], cells: list[list[str]]) -> list[str | None]:
+def _take_splits(
+    names: list[str], cells: list[list[str]], where: Callable[[int], str]
+) -> list[str | None]:
     """Remove the column that names splits, and give each row's."""
-    for at, own in enumerate(cells):
-        words = dict.fromkeys(filter(None, own))
-        if not words or len(words) > 6:
-            continue
-        plain = sum(bool(plain_split_of(word)) for word in words)
-        # Edge Impulse writes "split" for an image that may go to any.
-        if plain == len(words.keys() - {"split"}) and heading_key(names[at]) != "label":
-            splits = splits_of(words)
-            del names[at], cells[at]
-            return list(map(splits.get, own))
+    for at, name in enumerate(names):
+        unsaid = name == "category" and "split" in cells[at]  # Edge Impulse's
+        if unsaid or (heading_key(name) != "label" and is_split_column(name, cells[at])):
+            del names[at]
+            return splits_in_column(cells.pop(at), where)
     return []
 
 
@@ -209,7 +220,7 @@ def _labels(
     """Each row's label, whether the headings vouch for them, and else why there are none."""
     named = label_column(names, file) if has_header else None
     ticked = _one_hot(names, cells) if has_header else []
-    if ticked and (named is None or set(cells[named]) <= set(TICKS)):
+    if ticked and (named is None or names[named] in ticked):
         return ticked, True, None
     grouped = group_column(names, group)
     others = [
@@ -237,11 +248,11 @@ def _labels(
 
 def _one_hot(names: list[str], cells: list[list[str]]) -> list[str | None]:
     """The labels, if there is a column of ones and zeros for each class."""
-    columns = {
-        name: [TICKS[cell.lower()] for cell in own]
-        for name, own in zip(names, cells, strict=True)
-        if any(own) and {cell.lower() for cell in set(own)} <= TICKS.keys()
-    }
+    columns = {}
+    for name, own in zip(names, cells, strict=True):
+        ticks = {cell: TICKS.get(cell.lower(), rows.number(cell)) for cell in set(own)}
+        if any(own) and set(ticks.values()) <= {0, 1}:
+            columns[name] = list(map(ticks.get, own))
     if len(columns) < 2:
         return []
     labels: list[str | None] = []

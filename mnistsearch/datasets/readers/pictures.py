@@ -1,8 +1,10 @@
 """Labelled image files to pixels, on one scale and background, passing over a few broken ones."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import batched, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +23,13 @@ from mnistsearch.datasets.images import (
 )
 from mnistsearch.datasets.limits import check_count, check_pixels
 from mnistsearch.datasets.readers.split_names import training_split
-from mnistsearch.datasets.scales import Encoding, settle_scale, wrong_channels
+from mnistsearch.datasets.scales import BLOCK, Encoding, settle_scale, wrong_channels
 from mnistsearch.datasets.sizes import Conversion
 
 #: How many unreadable files a message names.
 MOST_NAMED = 200
+#: How many of an image's pixels the scale is settled from.
+MOST_SURVEYED = 2**20
 
 
 class Entry(NamedTuple):
@@ -94,9 +98,7 @@ def read_pictures(
     found = Found(notes=notes, encoding=dict(conversion.encoding or {}))
     if deep:
         found.encoding |= settle_scale(
-            lambda step: (values[None] for values, _ in reading.decoded(deep[::step])),
-            len(deep),
-            notes,
+            lambda step: _blocks(reading.decoded(deep[::step])), len(deep), notes
         )
     if transparent:
         found.encoding |= settle_background(reading.decoded(transparent), found.encoding, notes)
@@ -114,6 +116,14 @@ def read_pictures(
         )
         images = images[len(own) :]
     return found
+
+
+def _blocks(images: Iterable[Decoded]) -> Iterator[NDArray[Any]]:
+    """Small images many at a time, and large ones with only some of their rows and columns."""
+    for (shape, _), alike in groupby((i.values for i in images), lambda v: (v.shape, v.dtype)):
+        step = math.ceil(math.sqrt(shape[0] * shape[1] / MOST_SURVEYED))
+        for batch in batched(alike, max(1, BLOCK // math.prod(shape))):
+            yield np.stack([values[::step, ::step] for values in batch])
 
 
 def _pixels(

@@ -36,6 +36,10 @@ WITHIN_CELL = re.compile(r"[\s,;|\[\]()]+")
 type Row = tuple[int, list[str]]
 
 
+class NotATable(InputError):
+    """A file cannot be read as rows."""
+
+
 @dataclass(frozen=True)
 class Table:
     path: File
@@ -75,9 +79,9 @@ def open_text(path: File, notes: list[str]) -> Iterator[IO[str]]:
             notes += [f"Read {path.name} as Western European text."] * (encoding == "cp1252")
             yield io.TextIOWrapper(file, encoding)
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+        raise NotATable(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is corrupt ({error}). Get a new copy.") from error
+        raise NotATable(f"{path} is corrupt ({error}). Get a new copy.") from error
 
 
 @contextmanager
@@ -98,11 +102,11 @@ def open_table(path: File, notes: list[str]) -> Iterator[Table]:
 def _lines(file: IO[str], path: File) -> Iterator[str]:
     while line := file.readline(MAX_LINE):
         if len(line) == MAX_LINE:
-            raise InputError(
+            raise NotATable(
                 f"{path} has a line of over {MAX_LINE:,} characters. Put one image on each line."
             )
         if "\0" in line:
-            raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
+            raise NotATable(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
         yield line.lstrip("\ufeff")  # files joined end to end keep their byte-order marks
 
 
@@ -124,7 +128,7 @@ def _rows(lines: Iterator[str], path: File) -> Iterator[Row]:
             if cells:
                 yield reader.line_num, cells
     except csv.Error as error:
-        raise InputError(
+        raise NotATable(
             f"{path}, line {reader.line_num}: {error}. Check the quotes and the separators."
         ) from error
 
@@ -166,7 +170,7 @@ def _table(path: File, rows: Iterator[Row], notes: list[str]) -> Table:
     if data and _is_numbering(data[0][1], data[1:]):
         del data[0]
     if not data:
-        raise InputError(
+        raise NotATable(
             f"{path} has no rows of pixels. Put a label and one image's pixels on each row."
         )
     width = Counter(len(cells) for _, cells in data).most_common(1)[0][0]
@@ -176,7 +180,7 @@ def _table(path: File, rows: Iterator[Row], notes: list[str]) -> Table:
     names = max(headers, key=lambda cells: len(set(cells)), default=[])
     header = [cell.strip() for cell in names] or None
     if header and len(header) < width:
-        raise InputError(
+        raise NotATable(
             f"{path} has {len(header):,} headings, and {width:,} cells in line {data[0][0]}. "
             "Give each column one heading, or remove the header."
         )

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 
 from mnistsearch.core.errors import InputError
@@ -15,6 +16,8 @@ SPLIT_WORDS = {
     **dict.fromkeys(["dev", "eval", "evaluation"], "validation"),
     **dict.fromkeys(["test", "tests", "testing", "tst", "t10k", "holdout", "heldout"], "test"),
 }
+#: Headings of a table's column of splits.
+HEADINGS = ("split", "usage", "set", "subset", "partition", "phase")
 #: Words that add nothing to a split's name.
 FILLER = "(?:sets?|data|dataset|images?|imgs?|pics|samples?|split|dir|folder|files|labels?|part"
 FILLER += "|final|public|private|new|my)"
@@ -64,6 +67,24 @@ def splits_of(names: Iterable[str]) -> dict[str, str]:
         if len(moved) < len(same) and other not in splits.values():
             splits |= dict.fromkeys(moved, other)
     return splits
+
+
+def is_split_column(heading: str, cells: Sequence[str]) -> bool:
+    """Whether a table's cells name splits: nearly all, or under a heading that says so, some."""
+    counts = Counter(cell.strip() for cell in cells)
+    named = sum(n for cell, n in counts.items() if cell[-1:].isalpha() and plain_split_of(cell))
+    return named > (0 if heading.casefold() in HEADINGS else 0.9 * (len(cells) - counts[""]))
+
+
+def splits_in_column(cells: Sequence[str], where: Callable[[int], str]) -> list[str | None]:
+    """Each row's split. Edge Impulse writes "split" for an image that may go to any."""
+    splits = {"": None, "split": None, **splits_of(dict.fromkeys(cells))}
+    for row, cell in enumerate(cells):
+        if cell not in splits:
+            raise InputError(
+                f"{where(row)}: {cell[:40]!r} is not a split. Write train, validation or test."
+            )
+    return [splits[cell] for cell in cells]
 
 
 def check_rivals(splits: dict[str, str], source: object) -> None:

@@ -20,7 +20,7 @@ from mnistsearch.datasets.readers.columns import Columns, columns_of, label_is_f
 from mnistsearch.datasets.readers.idx import turn_emnist
 from mnistsearch.datasets.readers.labels import missing_labels, spellings
 from mnistsearch.datasets.readers.rows import Table, number, open_table
-from mnistsearch.datasets.readers.split_names import splits_of
+from mnistsearch.datasets.readers.split_names import splits_in_column
 from mnistsearch.datasets.scales import FEWEST_LEVELS
 from mnistsearch.datasets.sizes import Conversion
 
@@ -99,15 +99,9 @@ def _groups(
 def _splits(rows: Rows, usual: str, path: File) -> dict[str, list[int]]:
     """The rows of each split, if a column names splits."""
     cells = rows.about.get("split", [])
-    splits = {"": usual} | (named := splits_of(dict.fromkeys(cells)))
     chosen: dict[str, list[int]] = {}
-    for row, cell in enumerate(cells if named else []):
-        if cell not in splits:
-            raise InputError(
-                f"{path}, line {rows.lines[row]}: {cell[:40]!r} is not a split. "
-                "Write train, validation or test."
-            )
-        chosen.setdefault(splits[cell], []).append(row)
+    for row, split in enumerate(splits_in_column(cells, lambda n: f"{path}, line {rows.lines[n]}")):
+        chosen.setdefault(split or usual, []).append(row)
     return chosen
 
 
