@@ -69,7 +69,9 @@ def prepare_image(
     pixels, more = _match_background(pixels, background, ink)
     if frame := preparation.get("frame"):
         inks = (pixels.mean(axis=2) - background) / (ink - background)
-        if not framing.is_framed(inks, frame, shrunk=original != size):
+        # A solid subject may be faint but for a highlight, so its silhouette is tried too.
+        views = [inks] if frame["stroke"] else [inks, 1.0 * (inks > framing.PLAIN / 2)]
+        if not any(framing.is_framed(view, frame, shrunk=original != size) for view in views):
             if reframed := _reframed(picture, original, preparation):
                 return reframed
             more.append("Not framed: no one subject stands out on a plain background.")

@@ -68,7 +68,7 @@ def find_subject(grey: NDArray[np.uint8], solid: bool, least: float) -> Subject 
     There is none on a blank page, in noise, or in a scene with no plain background.
     """
     grey, least = _bordered(grey), max(least, SPECK * max(grey.shape))
-    slopes = ndimage.morphological_gradient(grey, 3)
+    slopes = _slopes(grey, 1)
     slopes = np.maximum(slopes - np.float32(np.quantile(slopes[::3, ::3], 0.25)), 0)
     side, found = max(grey.shape), []
     for dark, page in (True, grey), (False, 255 - grey):
@@ -105,7 +105,7 @@ def _clutter(own: Array, page: Array, width: float) -> float:
     (box,) = ndimage.find_objects(own.astype(np.uint8))
     near, reach = _widened(box, _span(box) // 2), 1 + round(width / 4)
     smooth = ndimage.uniform_filter(page[near], 2 * reach + 1, np.float32)
-    slopes = ndimage.morphological_gradient(smooth, 2 * reach + 1)
+    slopes = _slopes(smooth, reach)
     others = slopes[~_grown(own[near], 2 * reach)]
     return np.sum(others > BUSY * np.quantile(slopes[own[near]], 0.8)) / max(1, len(others))
 
@@ -113,13 +113,8 @@ def _clutter(own: Array, page: Array, width: float) -> float:
 def _ink(page: NDArray[np.uint8], window: float, lit: bool) -> Array:
     """How much darker than its paper each pixel is; if `lit`, as it would be in the best light."""
     half = max(1, round(window / 2))
-    paper = page
-    for axis in 0, 1:
-        # Whatever reaches the picture's edge is taken to go on beyond it.
-        margins = [(half, half) if each == axis else (0, 0) for each in (0, 1)]
-        paper = ndimage.maximum_filter1d(np.pad(paper, margins, "edge"), 2 * half + 1, axis)
-    paper = ndimage.minimum_filter1d(paper, 2 * half + 1, 1)[:, half:-half]
-    paper = ndimage.minimum_filter1d(paper, 2 * half + 1, 0)[half:-half]
+    # Whatever reaches the picture's edge is taken to go on beyond it.
+    paper = _extreme(np.minimum, _extreme(np.maximum, np.pad(page, 2 * half, "edge"), half), half)
     ink = (paper - page).astype(np.float32)
     brightest = max(1.0, float(paper.max()))
     return ink * brightest / np.maximum(paper, np.float32(brightest / 2)) if lit else ink
@@ -156,7 +151,7 @@ def _marks(ink: Array, cut: float, slopes: Array, least: float) -> list[_Mark]:
 
 def _isolated(ink: Array, seed: Array, span: int, solid: bool) -> Array | None:
     """The ink of a mark and of its loose parts, such as the bar of a 5."""
-    depth = np.quantile(ink[seed], 0.995 if solid else 0.8)  # a pen's ink is all one colour
+    depth = np.quantile(ink[seed], 0.8)
     grain = np.median(ink[~seed]) if not seed.all() else 0
     if depth - grain < FAINTEST / 2:
         return None
@@ -190,7 +185,24 @@ def _connected(mask: Array) -> tuple[Array, list[Box]]:
 
 
 def _grown(mask: Array, pixels: int) -> Array:
-    return ndimage.maximum_filter(mask, 2 * pixels + 1)
+    return _extreme(np.maximum, np.pad(mask, pixels), pixels)
+
+
+def _slopes(page: Array, reach: int) -> Array:
+    """The range of the levels within `reach` of each pixel."""
+    padded = np.pad(page, reach, "edge")
+    return _extreme(np.maximum, padded, reach) - _extreme(np.minimum, padded, reach)
+
+
+def _extreme(pick: np.ufunc, page: Array, reach: int) -> Array:
+    """The maximum or minimum of each square that fits. Doubling is much faster than SciPy's way."""
+    covered, side = 1, 2 * reach + 1
+    while covered < side:
+        step = min(covered, side - covered)
+        page = pick(page[step:], page[:-step])
+        page = pick(page[:, step:], page[:, :-step])
+        covered += step
+    return page
 
 
 def _near_edge(box: Box, picture: Array, share: float) -> bool:
