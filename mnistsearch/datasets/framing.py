@@ -22,8 +22,10 @@ type Frame = dict[str, Any]
 VISIBLE = 0.3
 #: Images are framed alike if this share have an extent and a centre this close to the usual.
 ALIKE, CLOSE = 0.9, (0.06, 0.04)
-#: The share of the training images that the tolerance takes in.
-TOLERATED = 0.995
+#: The share of the training images that the tolerance takes in, and that `is_framed` must accept.
+TOLERATED, ACCEPTED = 0.995, 0.95
+#: The most pixels that a frame is taken from.
+SAMPLE = 2**22
 #: A subject is a drawing if its strokes are thinner than this share of its extent.
 DRAWN = 0.22
 #: Strokes thinner than this share of the usual are thickened.
@@ -64,11 +66,12 @@ def measure(inks: Array) -> Measures:
 
 def frame_for(inks: Array) -> Frame | None:
     """None unless the images are framed alike."""
+    inks = inks[:: 1 + inks.size // SAMPLE]
     size, found = Size(*inks.shape[1:]), measure(inks)
     by = min(("mass", "box"), key=lambda by: found.centre(by).std(axis=0).sum())
     extent, stroke = np.median(found.extent(size)), np.median(found.stroke) / max(size)
     drawn = np.median(measure(inks >= VISIBLE / 2).stroke) < DRAWN * extent * max(size)
-    frame = {
+    frame: Frame = {
         "extent": round(float(extent), 3),
         "by": by,
         "centre": [round(float(at), 3) for at in np.median(found.centre(by), axis=0) / size],
@@ -78,7 +81,9 @@ def frame_for(inks: Array) -> Frame | None:
     if np.mean((offsets <= CLOSE).all(axis=1)) < ALIKE:
         return None
     tolerance = np.maximum(np.quantile(offsets, TOLERATED, axis=0, method="higher"), CLOSE)
-    return frame | {"tolerance": [round(float(each) + 0.005, 2) for each in tolerance]}
+    frame["tolerance"] = [round(float(each) + 0.005, 2) for each in tolerance]
+    accepted = [is_framed(ink, frame, shrunk=True) for ink in inks[:: 1 + len(inks) // 300]]
+    return frame if np.mean(accepted) >= ACCEPTED else None
 
 
 def is_framed(ink: Array, frame: Mapping[str, Any], shrunk: bool) -> bool:

@@ -176,7 +176,7 @@ def _isolated(ink: Array, seed: Array, span: int, solid: bool) -> Array | None:
 def _is_hollow(own: Array) -> bool:
     """Whether a mark keeps to the sides of its box, as a line or a rectangle does."""
     margin = max(own.shape) // 10
-    return own[margin:-margin, margin:-margin].sum() < own.sum() / 10
+    return bool(own[margin:-margin, margin:-margin].sum() < own.sum() / 10)
 
 
 def _connected(mask: Array) -> tuple[Array, list[Box]]:

@@ -33,6 +33,12 @@ def test_where_size_or_place_may_be_the_class_nothing_is_framed():
     assert "frame" not in preparation_for(discs([5] * 20, [(12, 10), (12, 22)] * 10))
 
 
+def test_where_the_light_varies_in_training_it_is_not_evened_out():
+    dimmed = discs([8] * 21, [(12, 16)] * 21) - np.uint8([0, 20, 40] * 7).reshape(-1, 1, 1, 1)
+    assert preparation_for(dimmed)["background"] == 220
+    assert "frame" not in preparation_for(dimmed)
+
+
 def test_a_solid_subject_keeps_its_colour_and_its_shape():
     usual = discs([8] * 20, [(12, 16)] * 20)
     page = Image.new("RGB", (150, 200), (200, 200, 200))
