@@ -63,7 +63,7 @@ def crossvalidate(
             idle.put(process)
         for fold, own in enumerate(threads.map(answer, range(count))):
             answers[parts.places == fold] = own
-            say(f"Fold {fold + 1} of {count}: {np.mean(own == labels[parts.places == fold]):.2%}")
+            say(f"Fold {fold + 1} of {count} is done.")
     return {
         "study": study.name,
         "trial": point.number,

@@ -72,8 +72,8 @@ def print_front(study: Study, points: Sequence[Record], form: str) -> None:
             output.say(
                 f"{BALANCED} Any one class as the answer scores {1 / study.task.classes:.1%}."
             )
-        where = f"time is for {study.board.name} and " if study.board else ""
-        output.say(f"Estimates for the C form: {where}flash and RAM are bytes, without the frame.")
+        time = f", and ms are for {study.board.name}" if study.board else ""
+        output.say(f"Flash and RAM are the C form's estimated bytes, without a frame{time}.")
         if study.effective_count("validation") < FEW_IMAGES:
             output.say(
                 "With so few independent images, each point is the luckiest of its size: trust the "
