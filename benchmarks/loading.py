@@ -1,8 +1,8 @@
 """Time and memory for loading MNIST's images from PNG files, archives, CSV, npz and IDX.
 
-    python benchmarks/loading.py [--images 60000]
+    python benchmarks/loading.py [--images 60000] [--runs 3]
 
-Each source is loaded three times in new processes, and the median CPU time is shown. Memory
+Each source is loaded in new processes, and the median CPU time is shown. Memory
 is the peak beyond the imports, read from Linux's /proc. The exit status is 1 if a target is
 missed.
 """
@@ -76,7 +76,9 @@ def write(root: Path, images: NDArray[np.uint8], labels: NDArray[np.uint8]) -> d
 def main() -> int:
     parser = argparse.ArgumentParser(description="Time and memory for loading each form of data.")
     parser.add_argument("--images", type=int, default=60_000, help="at most 70,000")
-    count = parser.parse_args().images
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    count = options.images
     splits = load("mnist").splits.values()
     images = np.concatenate([split.images[..., 0] for split in splits])[:count]
     labels = np.concatenate([split.labels for split in splits])[:count].astype(np.uint8)
@@ -88,8 +90,8 @@ def main() -> int:
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         for name, source in {**write(Path(root), images, labels), "mnist": "mnist"}.items():
-            runs = sorted(pool.submit(measure, source).result() for _ in range(3))
-            loaded[name] = result = runs[1]
+            runs = sorted(pool.submit(measure, source).result() for _ in range(options.runs))
+            loaded[name] = result = runs[len(runs) // 2]
             print(f"{name:10} {result.seconds:8.2f} {result.memory / 1e6:8.1f}", flush=True)
     seconds, memory = loaded["png"].seconds, loaded["png"].memory / images.nbytes
     growth = loaded["all.csv"].seconds / loaded["tenth.csv"].seconds

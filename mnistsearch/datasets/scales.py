@@ -90,7 +90,8 @@ def settle_scale(blocks: Blocks, count: int, notes: list[str]) -> dict[str, Any]
     """The scale for `count` training images. It is empty if they are eight-bit."""
     if _is_eight_bit(blocks, 1) or _is_eight_bit(blocks, 255):
         return {}
-    survey = _Survey(_stuck(blocks(max(1, count // WITNESSES))))
+    witnesses = [image for block in blocks(max(1, count // WITNESSES)) for image in block]
+    survey = _Survey(_stuck(witnesses), {*MARKERS, *_faults(witnesses)})
     for block in blocks(1):
         survey.add(block)
     lows, highs = np.array([survey.range_of(channel) for channel in survey.channels]).T
@@ -138,20 +139,44 @@ def _is_eight_bit(blocks: Blocks, factor: int) -> bool:
     return high - low >= FEWEST_LEVELS or (low == 0 and high >= (2 if factor == 1 else 8))
 
 
-def _stuck(blocks: Iterable[NDArray[Any]]) -> NDArray[np.bool_] | None:
+def _stuck(images: list[NDArray[Any]]) -> NDArray[np.bool_] | None:
     """The few pixels that are the same in every image."""
-    images = [image for block in blocks for image in block]
     if len(images) < 8 or len({image.shape for image in images}) > 1:
         return None
     same = np.logical_and.reduce([image == images[0] for image in images])
     return same if same.mean() <= 1 / 4 else None
 
 
+def _faults(images: list[NDArray[Any]]) -> list[float]:
+    """Exact values that recur far outside a picture, as a pixel that sticks now and then gives.
+
+    Where the rest is mere noise, they are a saturated subject instead.
+    """
+    pairs = [
+        np.stack([image[:, 1:], image[:, :-1]]).reshape(2, -1)[
+            :, :: 1 + image.size * WITNESSES // BLOCK
+        ]
+        for image in images
+    ]
+    values = np.concatenate([np.empty((2, 0)), *pairs], axis=1)
+    values = values[:, (abs(values) < 1e30).all(axis=0)]
+    if not values.size:
+        return []
+    low, high = np.quantile(values, [0.03, 0.97], method="nearest")
+    far = abs(values - values.clip(low, high)) > 4 * (high - low)
+    rest = values[:, ~far.any(axis=0)]
+    if not rest.size or np.var(rest[0] - rest[1]) >= 1.5 * np.var(rest):  # noise gives 2
+        return []
+    return [
+        value for value, count in Counter(values[0, far[0]].tolist()).most_common(2) if count > 2
+    ]
+
+
 class _Survey:
     """The extremes of each channel of each image, and counts of the pixels with no reading."""
 
-    def __init__(self, stuck: NDArray[np.bool_] | None) -> None:
-        self.stuck = stuck
+    def __init__(self, stuck: NDArray[np.bool_] | None, marks: set[float]) -> None:
+        self.stuck, self.marks = stuck, marks
         #: (images, channels, 6): the two least and the two greatest values; then the least and the
         #: greatest that a neighbour bears out, which those of a lone hot or dead pixel are not.
         self.extremes: list[NDArray[Any]] = []
@@ -173,7 +198,7 @@ class _Survey:
             values[:, self.stuck] = np.nan
         self.pixels += values[..., 0].size
         self.channels = range(max(len(self.channels), values.shape[3]))
-        for marker in MARKERS:
+        for marker in self.marks:
             if self.least <= marker <= self.most:
                 marked = values == marker
                 for channel, count in enumerate(marked.sum(axis=(0, 1, 2)).tolist()):

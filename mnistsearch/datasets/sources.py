@@ -27,7 +27,7 @@ FORMS = "Give a folder or an archive of images, a folder of IDX files, an .npz f
 
 
 def read_path(path: Path, conversion: Conversion) -> Found:
-    with Archives() as opened:
+    with Archives() as opened, archives.checked(path):
         if path.is_dir():
             return _read_tree(list_folder(path), conversion, opened)
         file = file_at(path)

@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -19,8 +22,17 @@ def image_file(suffix):
     return write
 
 
+def archive(form):
+    def write(files, images, labels):
+        folder = files.idx(images, labels, suffix="")
+        return [Path(shutil.make_archive(files.root / "packed", form, folder))] * 2
+
+    return write
+
+
 WRITERS = {
-    **{suffix: image_file(suffix) for suffix in ("png", "jpg", "bmp", "gif", "webp", "ppm")},
+    **{suffix: image_file(suffix) for suffix in ("png", "jpg", "bmp", "gif", "webp", "ppm", "tif")},
+    **{form: archive(form) for form in ("zip", "gztar")},
     "npz": lambda files, x, y: [files.npz(x=x, y=y)] * 2,
     "csv": lambda files, x, y: [files.csv(np.column_stack([y, x.reshape(len(x), -1)]))] * 2,
     "idx": lambda files, x, y: [files.idx(x, y, suffix="") / "train-images-idx3-ubyte"] * 2,

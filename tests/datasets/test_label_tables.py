@@ -59,10 +59,11 @@ def test_json(tree, form):
 
 
 @pytest.mark.parametrize("folders", [("part_1", "part_2"), ("monday", "tuesday")])
-def test_a_table_overrules_the_folders(tree, folders):
+@pytest.mark.parametrize("header", ["image_id,dx,x,y", "image,kind,width,height"])
+def test_a_table_overrules_the_folders(tree, folders, header):
     tree.write(folders[0] + "/s{n}.png", FIRST)
     tree.write(folders[1] + "/s{n}.png", REST)
-    tree.table("metadata.csv", "image_id,dx,x,y", "s{n},{c},{p},{p}")
+    tree.table("metadata.csv", header, "s{n},{c},{p},{p}")
     tree.check()
 
 

@@ -23,6 +23,7 @@ FIRST, MIDDLE, LAST, REST = range(24), range(24, 30), range(30, 36), range(24, 3
         ("train_{c}/", "val {c}/", "test-{c}/"),
         ("{c}_train/", "{c}_val/", "{c}_test/"),
         ("{c}/", "validation/{c}/", "test/{c}/"),
+        ("train_{c}_", "val_{c}_", "test_{c}_"),
         ("train/{c}.", "valid/{c}.", "test/{c}."),
         ("train/{c}/", "val/{c}_val_", "test/{c}-"),
     ],
@@ -158,6 +159,20 @@ def test_names_with_two_kinds_of_word_are_refused(tree):
 def test_folders_that_hold_no_images_and_no_class_are_passed_over(tree):
     tree.write("{c}/{n}.png")
     tree.table("annotations/boxes.xml", "<boxes/>", "")
+    tree.check()
+
+
+def test_samples_beside_a_split_do_not_rival_it(tree):
+    tree.write("Training/{c}/{n}.png", FIRST)
+    tree.write("Test/{c}/{n}.png", REST)
+    tree.extra("test-swarms/{n}.png")
+    tree.check(test=REST)
+
+
+def test_the_numbers_of_unlabelled_files_are_not_their_classes(tree):
+    tree.labels = ["0", "1", "2"] * 12
+    tree.write("{c}/{n}.png")
+    tree.extra("test/img_{n}.png", 3)
     tree.check()
 
 

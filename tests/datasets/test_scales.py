@@ -12,6 +12,7 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.datasets import Dataset, load
 from mnistsearch.datasets.images import Size, read_pixels
 from mnistsearch.datasets.loading import read_labelled
+from mnistsearch.datasets.scales import settle_scale
 
 pytestmark = pytest.mark.usefixtures("no_likenesses")
 
@@ -88,6 +89,15 @@ def test_stuck_pixels_do_not_move_the_scale(noise, value, where):
     frames[where] = value
     scale = load((frames, noise[1])).encoding
     assert scale == {"black": [29_500], "white": [30_010]}
+
+
+def test_pixels_that_stick_now_and_then_are_told_from_a_saturated_subject(digits):
+    images = digits[0].astype(int)
+    speckle = np.random.default_rng(0).integers(0, 9, images.shape)
+    for picture, white in [(29_500 + speckle + images, 29_763), (29_500 + speckle, 50_000)]:
+        picture[::2, 5:7, 5:7] = 50_000
+        scale = settle_scale(lambda step, frames=picture: [frames[::step, ..., None]], 120, [])
+        assert scale == {"black": [29_500], "white": [white]}
 
 
 def test_a_small_hot_object_is_not_taken_for_a_fault(noise):

@@ -155,7 +155,7 @@ def test_a_group_that_tells_nothing_is_refused(tree, group, message):
     ("path", "source", "split"),
     [
         ("ant/{n}.png", ".", "train"),
-        ("ant/{n}.png", "ant", "train"),
+        ("ant/bee_{n}.png", "ant", "train"),
         ("test/Ant/{n}.png", ".", "test"),
         ("ant_{n}.png", ".", "train"),
     ],

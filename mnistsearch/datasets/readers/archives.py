@@ -25,10 +25,10 @@ TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 SUFFIXES = (*ZIPS, *TARS)
 #: How deep archives may lie in archives, and folders in folders.
 MOST_NESTED, DEEPEST = 3, 64
-DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
-    *(EOFError, ValueError, RuntimeError),
-)
+METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+#: What reading a damaged archive's member raises, and what listing one may raise besides.
+BAD_MEMBER = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+DAMAGE = (*BAD_MEMBER, tarfile.TarError, gzip.BadGzipFile, ValueError, RuntimeError)
 
 type Opener = Callable[[], IO[bytes]]
 
@@ -41,7 +41,7 @@ class Archives(ExitStack):
     def open(self, archive: File, into: Folder) -> Folder:
         """List an archive's files in a folder."""
         members = self._zip if archive.ends(*ZIPS) else self._tar
-        with checked(archive):
+        with checked(archive, DAMAGE):
             for path, opener in members(archive):
                 _place(into, path, opener, archive)
         for folder in into.walk():
@@ -94,8 +94,11 @@ class Archives(ExitStack):
         archive = self.enter_context(zipfile.ZipFile(data))
         for member in archive.infolist():
             self.count(member.file_size, file)
-            if member.flag_bits & 1:
-                raise InputError(f"{file} needs a password. Unpack it, and give the folder.")
+            if member.flag_bits & 1 or member.compress_type not in METHODS:
+                raise InputError(
+                    f"{file} needs a password, or is compressed in a rare way. "
+                    "Unpack it, and give the folder."
+                )
             yield _name(member), None if member.is_dir() else partial(archive.open, member)
 
     def _tar(self, file: File) -> Iterator[tuple[str, Opener | None]]:
@@ -137,9 +140,9 @@ def _place(folder: Folder, path: str, opener: Opener | None, archive: File) -> N
 
 
 @contextmanager
-def checked(archive: object) -> Iterator[None]:
+def checked(archive: object, errors: tuple[type[Exception], ...] = BAD_MEMBER) -> Iterator[None]:
     try:
         yield
-    except DAMAGE as error:
+    except errors as error:
         cause = str(error).partition("\n")[0].rstrip(":")
         raise InputError(f"{archive} is corrupt ({cause}). Get a new copy.") from error

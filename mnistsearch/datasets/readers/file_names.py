@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.files import File
 from mnistsearch.datasets.found import are_few, as_text, some
 from mnistsearch.datasets.readers.labels import respellings
-from mnistsearch.datasets.readers.split_names import plain_split_of
+from mnistsearch.datasets.readers.split_names import plain_split_of, split_of, without_split
 
 #: Where a class may stand, the likeliest first: before a dot, before Teachable Machine's mark,
 #: before the first number, after the last, as the first word, before the last number, or last.
@@ -36,31 +37,51 @@ def labels_from_names(
     files: Sequence[File], known: Collection[str], notes: list[str]
 ) -> dict[File, str]:
     """Each file's class, if nearly all have one: one of the `known`, if any are."""
+    splits = splits_from_names(files)
+    stems = {file: without_split(file.stem) if splits else file.stem for file in files}
     readings = [
-        {file: as_text(match[1]) for file in files if (match := word.search(file.stem))}
+        {file: as_text(match[1]) for file, stem in stems.items() if (match := word.search(stem))}
         for word in WORDS
     ]
-    if known:
-        for reading in readings:
-            spelt = respellings(reading.values(), known)
-            labels = {file: spelt[word] for file, word in reading.items() if word in spelt}
-            if labels and are_few(len(files) - len(labels), len(files)):
-                return labels
-        return {}
+    labels = _known(readings, known, len(files)) if known else _likeliest(readings, files)
+    for file, label in islice(labels.items(), 1):
+        notes.append(f"Took the classes from the files' names, such as {label!r} from {file.name}.")
+    return labels
+
+
+def splits_from_names(files: Sequence[File]) -> dict[File, str]:
+    """Each file's split, if all have one in their names and there are several."""
+    splits = {}
+    for file in files:
+        if not (split := split_of(file.stem)):
+            return {}
+        splits[file] = split
+    return splits if len(set(splits.values())) > 1 else {}
+
+
+def _known(readings: list[dict[File, str]], known: Collection[str], total: int) -> dict[File, str]:
+    for reading in readings:
+        spelt = respellings(reading.values(), known)
+        labels = {file: spelt[word] for file, word in reading.items() if word in spelt}
+        # In img_0.png to img_9.png, the numbers only happen to be those of classes.
+        counting = _is_numeric(labels) and len(set(labels.values())) == len(labels)
+        if counting and not all(file.name.startswith(reading[file]) for file in labels):
+            continue
+        if labels and are_few(total - len(labels), total):
+            return labels
+    return {}
+
+
+def _likeliest(readings: list[dict[File, str]], files: Sequence[File]) -> dict[File, str]:
     likely = [own for own in map(_repeated, readings) if _are_classes(own, len(files))]
-    if not likely:
-        return {}
-    likely.sort(key=_is_numeric)
-    labels = likely[0]
-    for other in likely[1:]:
+    labels, *others = sorted(likely, key=_is_numeric) or [{}]
+    for other in others:
         if _disagree(labels, other):
+            one, two = (some(sorted(set(reading.values()))) for reading in (labels, other))
             raise InputError(
                 f"cannot tell whether the names of the images in {files[0].folder} give the "
-                f"classes {some(sorted({*labels.values()}))}, or {some(sorted({*other.values()}))}"
-                ". Put each class in its own folder, or add a labels.csv."
+                f"classes {one}, or {two}. Put each class in its own folder, or add a labels.csv."
             )
-    file, label = next(iter(labels.items()))
-    notes.append(f"Took the classes from the files' names, such as {label!r} from {file.name}.")
     return labels
 
 

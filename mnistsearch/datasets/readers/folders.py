@@ -1,17 +1,17 @@
 """A tree of image files, labelled by their folders, by tables beside them, or by their names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.files import File, Folder
-from mnistsearch.datasets.found import Found, are_few, as_text, counted, skipped, some
+from mnistsearch.datasets.found import Found, as_text, counted, skipped, some
 from mnistsearch.datasets.limits import check_count
 from mnistsearch.datasets.readers import groups, label_tables, rows
 from mnistsearch.datasets.readers.copies import drop_copies
-from mnistsearch.datasets.readers.file_names import labels_from_names
 from mnistsearch.datasets.readers.label_tables import LabelTable, read_label_table
-from mnistsearch.datasets.readers.labels import is_label_heading, respellings, spellings
-from mnistsearch.datasets.readers.layout import Layout, Place, plain_places
+from mnistsearch.datasets.readers.labelling import Labelling
+from mnistsearch.datasets.readers.labels import respellings
+from mnistsearch.datasets.readers.layout import NO_CLASSES, Layout, Place, plain_places
 from mnistsearch.datasets.readers.lookup import Lookup
 from mnistsearch.datasets.readers.pictures import Entry, read_pictures
 from mnistsearch.datasets.readers.split_names import SPLITS, split_of
@@ -25,29 +25,35 @@ class NoLabels(InputError):
 def read_folders(top: Folder, conversion: Conversion, table: File | None = None) -> Found:
     """Where the user has named a `table`, it alone gives the labels."""
     notes: list[str] = []
+    return read_pictures(_entries(top, conversion, table, notes), conversion, table or top, notes)
+
+
+def _entries(
+    top: Folder, conversion: Conversion, table: File | None, notes: list[str]
+) -> list[Entry]:
     check_count(len(top.all_images()), top)
     drop_copies(top, notes)
     tables, doubts = _tables(top, table, conversion.group, notes)
-    places = list(plain_places(top) if table else Layout(conversion.group, notes).places(top))
-    labelling = _Labelling(tables, conversion, notes, by_names=not table)
-    for split in sorted({place.split or "train" for place in places}, key="train".__ne__):
+    # A folder of images to score may be named for their class.
+    name = respellings([as_text(top.name)], conversion.classes).get(as_text(top.name))
+    layout = Layout(conversion.group, notes)
+    places = list(plain_places(top) if table else layout.places(top, None, name))
+    labelling = Labelling(tables, conversion, notes, by_names=not table)
+    for split in SPLITS:
         labelling.add([place for place in places if (place.split or "train") == split], split)
-    labels = labelling.labels or _as_one_class(top, conversion)
+    labels = labelling.labels
     _check_labels(top, places, labels, doubts, conversion)
-    notes += _left_out(places, labels) if not table else []
-    splits = _splits(places, tables, notes)
+    if not table:
+        read = {each.file for each in tables}
+        strays = [file.name for file in top.all_others() if file not in read]
+        hidden = [name for folder in top.walk() for name in folder.hidden]
+        notes += _left_out(places, labels) + skipped(strays + hidden)
+    splits = labelling.splits | _splits(places, tables, notes)
     grouped = _groups(list(labels), tables, conversion.group, notes)
-    read = {each.file for each in tables}
-    strays = [file.name for file in top.all_others() if file not in read]
-    notes += skipped(strays + [name for folder in top.walk() for name in folder.hidden]) * (
-        not table
-    )
-    entries = [
+    return [
         Entry(file, label, splits.get(file, "train"), group)
         for (file, label), group in zip(labels.items(), grouped, strict=True)
     ]
-    del labelling, labels, splits, tables, places
-    return read_pictures(entries, conversion, table or top, notes)
 
 
 def _tables(
@@ -74,116 +80,6 @@ def _tables(
             doubts += filter(None, [table.doubt])
             notes += own
     return tables, doubts
-
-
-class _Labelling:
-    """Each split's labels, the training split's first, since the others follow its classes."""
-
-    def __init__(
-        self, tables: list[LabelTable], conversion: Conversion, notes: list[str], by_names: bool
-    ) -> None:
-        self.tables, self.conversion, self.notes = tables, conversion, notes
-        self.by_names = by_names
-        self.labels: dict[File, str] = {}
-        self.known = set(conversion.classes)
-        #: The class folder that each of a table's labels stands for.
-        self.folder_of: dict[str, str] = {}
-
-    def add(self, places: Sequence[Place], split: str) -> None:
-        by_folder = {file: place.label for place in places for file in place.files if place.label}
-        spelt = respellings(by_folder.values(), self.known)
-        classes = len(set(by_folder.values())) > 1 or bool(spelt)
-        files = [file for place in places for file in place.files]
-        labels = self._from_tables(set(files), by_folder if classes else {})
-        if not labels and not classes and self.by_names:
-            files = [file for place in places if not place.skip for file in place.files]
-            known = self.known if split != "train" or not self.conversion.training else ()
-            labels = labels_from_names(files, known, self.notes) if files else {}
-        # Keras's loader has people put unlabelled test images in a folder of any name.
-        if not labels and (classes or split != "test" or not self.labels):
-            labels = by_folder
-        spelt = respellings(labels.values(), self.known)
-        self.labels |= {file: spelt.get(label, label) for file, label in labels.items()}
-        self.known.update(label for label in set(labels.values()) if label not in spelt)
-
-    def _from_tables(self, files: set[File], by_folder: dict[File, str]) -> dict[File, str]:
-        tables = [table for table in self.tables if not files.isdisjoint(table.images)]
-        if by_folder and self._repeat_folders(tables, by_folder):
-            return {}
-        sure = [table for table in tables if table.sure]
-        tables = [table for table in tables if set(table.labels) != {""}]
-        if by_folder and tables and not sure:
-            self.notes.append(
-                f"Took the classes from the folders. To take them from {tables[0].file.relative}, "
-                "call its column label."
-            )
-        tables = sure if sure or by_folder else tables
-        pairs = [
-            (file, label)
-            for table in tables
-            for file, label in zip(table.images, table.labels, strict=True)
-            if file in files and label != ""
-        ]
-        if not pairs or 2 * len(pairs) < len(by_folder):
-            return {}
-        spelt = spellings((label for _, label in pairs if label), self.notes)
-        labels: dict[File, str] = {}
-        several = {
-            file
-            for file, label in pairs
-            if not label or labels.setdefault(file, spelt[label]) != spelt[label]
-        }
-        self._report(tables, several, len({file for file, _ in pairs}), bool(by_folder))
-        return {
-            file: self.folder_of.get(label, label)
-            for file, label in labels.items()
-            if file not in several
-        }
-
-    def _repeat_folders(self, tables: list[LabelTable], by_folder: dict[File, str]) -> bool:
-        """Whether some column of labels says just what the class folders say, in its own words."""
-        pairs: dict[str, set[tuple[str, str]]] = {}
-        for table in tables:
-            columns: dict[str, Sequence[str | None]] = {"": table.labels}
-            columns |= {key: own for key, own in table.columns.items() if is_label_heading(key)}
-            for heading, cells in columns.items():
-                pairs.setdefault(heading, set()).update(
-                    (cell, by_folder[file])
-                    for file, cell in zip(table.images, cells, strict=True)
-                    if cell and file in by_folder
-                )
-        for own in pairs.values():
-            if len(own) == len(dict(own)) == len({folder for _, folder in own}) > 1:
-                spelt = spellings((cell for cell, _ in own), [])
-                self.folder_of |= {spelt[cell]: folder for cell, folder in own}
-                return True
-        return False
-
-    def _report(
-        self, tables: list[LabelTable], several: set[File], total: int, overruled: bool
-    ) -> None:
-        names = some(table.file.relative for table in tables)
-        self.notes.append(f"Took labels from {names}{', not from the folders' * overruled}.")
-        if absent := [path for table in tables for path in table.absent]:
-            self.notes.append(
-                f"Skipped {counted(len(absent), 'row')} naming no one image: {some(absent)}."
-            )
-        if not several:
-            return
-        images = f"{counted(len(several), 'image')} with more than one label"
-        examples = some(sorted(file.relative for file in several))
-        if not are_few(len(several), total):
-            raise InputError(
-                f"{names} in {tables[0].file.folder} gives {images}: {examples}. A classifier "
-                "needs one for each image: keep one table of classes, not one of tags or boxes."
-            )
-        self.notes.append(f"Skipped {images}: {examples}.")
-
-
-def _as_one_class(top: Folder, conversion: Conversion) -> dict[File, str]:
-    """A folder that is named for one of a model's classes."""
-    name = respellings([as_text(top.name)], conversion.classes).get(as_text(top.name))
-    return dict.fromkeys(top.all_images(), name) if name else {}
 
 
 def _check_labels(
@@ -229,7 +125,7 @@ def _left_out(places: list[Place], labels: Collection[File]) -> list[str]:
         left = [file.name for file in place.files if file not in labels]
         whole_split = place.split and place.split not in labelled_splits
         if len(left) == len(place.files) and (place.skip or whole_split):
-            reason = place.skip or "it is not a split of class folders"
+            reason = place.skip or NO_CLASSES
             notes.append(f"Skipped the folder {'/'.join(place.folder.parts)}: {reason}.")
         else:
             loose += left

@@ -33,6 +33,8 @@ SUFFIXES = (*rows.SUFFIXES, ".txt", ".lst", *JSON)
 #: Names of tables that hold labels, and of those that hold a model's answers.
 OF_LABELS = re.compile(r"label|class|annotation|truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 OF_ANSWERS = re.compile(r"submission|predictions|readme|licen[cs]e", re.IGNORECASE)
+#: Headings that are a label's where no other column could be.
+LIKELY = ("kind", "type", "tag", "defect", "grade", "level", "condition", "state", "status")
 #: Headings that are never a label's.
 MEASURES = re.compile(r"|unnamed\d*|.*(width|height|size|url|date|time)|(roi)?[xy](min|max|\d)")
 #: Edge Impulse's and Roboflow's words for no label.
@@ -243,7 +245,9 @@ def _labels(
         return [], False, InputError(problem) if others else None
     words = set(cells[others[0]])
     missing = missing_labels(words) | {word for word in words if word.lower() in UNLABELLED}
-    return ["" if cell in missing else cell for cell in cells[others[0]]], named is not None, None
+    likely = others[0] in repeating and heading_key(names[others[0]]) in LIKELY
+    labels: list[str | None] = ["" if cell in missing else cell for cell in cells[others[0]]]
+    return labels, named is not None or likely, None
 
 
 def _one_hot(names: list[str], cells: list[list[str]]) -> list[str | None]:

@@ -38,6 +38,7 @@ ASIDE = _names(
     "|logs?|models?|results?|outputs?|scripts?|notebooks?|src|code|venv|splits?|image sets)"
 )
 NOT_VALID = _names("(in|non|not) valid")
+NO_CLASSES = "it is not a split of class folders"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class Layout:
             yield from by_class
             return
         splits = _splits(inner, split)
+        # Beside a split of class folders, a folder of its name with none is only a few samples.
+        classed = {splits[f.name] for f in inner if f.name in splits and _is_nested(f)}
+        for child in [f for f in inner if splits.get(f.name) in classed and not _is_nested(f)]:
+            if subject_of(child.name):
+                self.notes.append(f"Skipped the folder {child.name}: {NO_CLASSES}.")
+                inner.remove(child)
+                del splits[child.name]
         check_rivals(splits, folder)
         for child in (child for child in inner if child.name in splits):
             own = splits[child.name] if split in (None, "train") else split
@@ -234,7 +242,7 @@ def _beside_splits(
     parent: Folder, folder: Folder, splits: dict[str, str], split: str | None
 ) -> Place:
     if len(set(splits.values())) > 1 or _is_aside(folder.name):
-        return _whole(folder, split, skip="it is not a split of class folders")
+        return _whole(folder, split, skip=NO_CLASSES)
     train = parent.folders[next(iter(splits))]
     problem = (
         f"cannot tell which split {folder} is. Call it val or test, or move it away."

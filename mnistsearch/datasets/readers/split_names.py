@@ -45,7 +45,8 @@ def subject_of(name: str) -> str:
 def without_split(name: str) -> str:
     """As it is spelt: "Red_ants" for "Red_ants_train", and "A" for "trainA"."""
     words = re.split(r"([-_. ]+|(?<=[a-z])(?=[A-Z]))", name)
-    return "".join(word for word in words if not plain_split_of(word)).strip("-_. ")
+    pairs = zip(words[::2], [*words[1::2], ""], strict=True)
+    return "".join(word + gap for word, gap in pairs if not plain_split_of(word)).strip("-_. ")
 
 
 def plain_split_of(name: str) -> str | None:
