@@ -17,7 +17,7 @@ from mnistsearch import datasets
 from mnistsearch.api.exported import open_model
 
 ROOT = Path(__file__).parents[1]
-SIZE = 1200, 900
+SIZE = 800, 600
 TROUBLES = "uneven light", "shadows", "specks", "page edges", "ruled lines", "faint ink"
 #: Each digit's strokes, through points of (x, y) on a grid of ten by ten.
 STROKES = [
@@ -150,7 +150,7 @@ def cases(validation, count, seed, size=SIZE):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default=ROOT / "studies/results/mnist-984.keras")
-    parser.add_argument("--count", type=int, default=100, help="pictures for each line")
+    parser.add_argument("--count", type=int, default=60, help="pictures for each line")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     mnist = datasets.load()

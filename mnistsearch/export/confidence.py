@@ -73,7 +73,12 @@ def fit(
         "whitening": whitening.tolist(),
     }
     distances = unknown.distances(confidence, checked, answers)
-    limit = _limit(distances)
+    # A small validation split may happen to lack the odder images. The training images' pixels,
+    # as if each were answered rightly and surely, give a limit that is not to be undercut.
+    some = slice(None, None, 1 + len(sample) // 1000)
+    sure = np.float32(256 / steps) * (train.labels[sample][some, None] == np.arange(classes))
+    floor = np.quantile(unknown.distances(confidence, trained[some], sure), PASSING, method="lower")
+    limit = max(_limit(distances), int(floor))
     return {"val_passed": float(np.mean(distances <= limit)), "limit": limit, **confidence}
 
 

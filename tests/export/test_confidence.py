@@ -1,6 +1,7 @@
 import json
 import runpy
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,16 @@ def test_blanks_and_noise_are_unknown_however_sure_the_model_is():
     found = confidence.fit(dataset, lambda _: scores / 8, Coding(1 / 8, 0))
     images = blanks_and_noise((24, 24, 3))
     assert unknown.is_unknown(found, images, np.tile([30, 0, 0], (len(images), 1))).all()
+
+
+def test_a_narrow_validation_split_does_not_turn_away_ordinary_images():
+    dataset, _ = made_up((12, 12, 1), 2)
+    train = dataset.train
+    usual = np.argsort(abs(train.images.mean(axis=(1, 2, 3)) - 130))[:20]
+    narrow = replace(dataset, validation=Split(train.images[usual], train.labels[usual]))
+    logits = 9 * np.eye(2)[train.labels]
+    found = confidence.fit(narrow, lambda _: logits[usual])
+    assert unknown.is_unknown(found, train.images, logits).mean() <= 0.05
 
 
 def test_a_rare_class_of_blanks_is_known():
