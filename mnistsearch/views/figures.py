@@ -56,7 +56,9 @@ def curve_charts(
     epoch: Any
     for epoch in curve:
         moments += [(glance["at"], glance) for glance in epoch.get("glances", ())]
-        moments.append((min(epoch["epoch"], epochs), epoch))
+        # An epoch's training figures are means over it, which its glances improve on.
+        means = dict.fromkeys(["loss", "accuracy"]) if "glances" in epoch else {}
+        moments.append((min(epoch["epoch"], epochs), epoch | means))
     charts = []
     for measure, scored in (
         ("accuracy", "val_balanced_accuracy" if balanced else "val_accuracy"),

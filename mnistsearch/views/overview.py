@@ -1,5 +1,6 @@
 """What the dashboard, the report and a notebook all say of a study and of a trial."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from mnistsearch.core.lengths import total_epochs
 from mnistsearch.core.metrics import METRICS, accuracy_interval
 from mnistsearch.core.trials import Trial
 from mnistsearch.export.options import Options
-from mnistsearch.store import Study
+from mnistsearch.store import StoreError, Study
 from mnistsearch.store.commands import typed
 from mnistsearch.views import figures, picks
 from mnistsearch.views.charts import Chart, Point
@@ -104,8 +105,9 @@ class Overview:
     def lineage(self, trial: Trial) -> list[Trial]:
         """The trials that it goes on from, oldest first, and then itself."""
         line = [trial]
-        while (parent := line[0].candidate.parent) is not None:
-            line.insert(0, self.study.trial(parent))
+        with contextlib.suppress(StoreError):  # it ends at a damaged one
+            while (parent := line[0].candidate.parent) is not None:
+                line.insert(0, self.study.trial(parent))
         return line
 
     def export(self, trial: Trial) -> str:

@@ -245,7 +245,7 @@ def test_the_page_can_be_reloaded(address):
     later = {"If-Modified-Since": "Fri, 01 Jan 2100 00:00:00 GMT"}
     status, page = fetch(f"{address}/dashboard", **later)
     assert status == 200
-    assert "dashboard.js" in page
+    assert "dashboard.js" in page and "<script defer" not in page
     assert fetch(f"{address}/dashboard", "HEAD") == (200, "")
 
 

@@ -20,6 +20,8 @@ from mnistsearch.views.templating import render
 View = Callable[..., Any]
 #: The paths whose answers do not depend on the store.
 FIXED = ("/dashboard", "/static/", "/scripts/", "/api/meta", "/favicon")
+#: `dashboard.js` loads this itself, once the front is drawn.
+BUNDLE = '<script defer src="/static/bundle.js"></script>'
 
 
 def application(store: Store) -> WSGIApplication:
@@ -51,7 +53,7 @@ class Site:
         self.edition = edition
         self.app = app = cast(bottle.Bottle, optuna_dashboard.wsgi(edition.storage))
         app.get("/scripts/<name:re:dashboard|try>.js")(self.script)
-        app.get("/panels/edition")(lambda: edition.token)
+        app.get("/panels/edition")(lambda: {"token": edition.token, "ours": [*edition.studies]})
         app.get("/panels/list")(self.cards)
         app.get("/panels/<study_id:int>")(self.overview)
         app.get("/panels/<study_id:int>/<number:int>")(self.trial)
@@ -82,14 +84,12 @@ class Site:
         return dict.fromkeys(ids) | ours
 
     def overview(self, study_id: int) -> str:
-        if study_id not in self.edition.studies:
-            return ""
         return render("overview.html", view=self._view(study_id))
 
     def trial(self, study_id: int, number: int) -> str:
         """Empty for another program's trial."""
+        view = self._view(study_id)
         try:
-            view = self._view(study_id)
             trial, missing = view.study.trial(number), None
         except InputError:
             return ""
@@ -116,7 +116,9 @@ class Site:
         # No page of another site can send this type without asking first, which is refused.
         if bottle.request.content_type != "application/octet-stream":
             raise InputError("send the picture's bytes as application/octet-stream.")
-        return trying.answer(self.edition.study(study_id), number, bottle.request.body.read())
+        example = bottle.request.query.get("example", type=int)
+        picture = bottle.request.body.read() if example is None else example
+        return trying.answer(self.edition.study(study_id), number, picture)
 
     def page(self, view: View) -> bottle.HTTPResponse:
         # The stock answer to a conditional request would have no page to add to.
@@ -127,7 +129,8 @@ class Site:
         if not stock.body:
             return stock
         with stock.body as file:
-            page = file.read().decode().replace("</head>", render("dashboard_head.html"))
+            page = file.read().decode().replace(BUNDLE, "")
+            page = page.replace("</head>", render("dashboard_head.html"))
             return bottle.HTTPResponse(page, 200, headers)
 
     def detail(self, view: View, study_id: int) -> Any:

@@ -31,33 +31,37 @@ class Loaded(NamedTuple):
     probe: Any
     preparation: dict[str, Any]
     confidence: confidence.Confidence
+    examples: dict[int, Array]
 
 
 def page(view: Overview, number: int) -> str:
     view.study.model(number)
     dataset = view.study.dataset()
-    labels, firsts = np.unique(dataset.validation.labels, return_index=True)
-    examples = [
-        (dataset.class_names[label], dataset.validation.images[first])
-        for label, first in zip(labels[:EXAMPLES], firsts, strict=False)
-    ]
     return render(
         "try.html",
         view=view,
         trial=view.study.trial(number),
         preparation=dataset.preparation,
-        examples=examples,
+        examples=_examples(dataset),
         max_bytes=MAX_BYTES,
     )
 
 
-def answer(study: Study, number: int, picture: bytes) -> str:
-    """HTML for an image file, which is prepared as in `predict`. An empty one loads the model."""
+def answer(study: Study, number: int, picture: bytes | int) -> str:
+    """HTML for a class's example, or for an image file, which is prepared as in `predict`.
+
+    An empty file only loads the model.
+    """
     with _running:
         loaded = _loaded(study, number)
-        if not picture:
+        if picture == b"":
             return ""
-        pixels, notes = _prepared(picture, loaded.preparation)
+        if isinstance(picture, bytes):
+            pixels, notes = _prepared(picture, loaded.preparation)
+        elif picture in loaded.examples:
+            pixels, notes = loaded.examples[picture], []
+        else:
+            raise InputError(f"there is no example {picture}. Load the page again.")
         logits = training.logits(loaded.model, pixels[None])
         outputs = loaded.probe(pixels[None].astype("float32") / 255)[1:] if loaded.probe else []
     [chances] = unknown.probabilities(loaded.confidence, logits)
@@ -77,7 +81,13 @@ def answer(study: Study, number: int, picture: bytes) -> str:
 def _loaded(study: Study, number: int) -> Loaded:
     model, dataset = training.load(study.model(number)), study.dataset()
     fitted = confidence.fit(dataset, functools.partial(training.logits, model))
-    return Loaded(model, _probe(model), dataset.preparation, fitted)
+    return Loaded(model, _probe(model), dataset.preparation, fitted, _examples(dataset))
+
+
+def _examples(dataset: datasets.Dataset) -> dict[int, Array]:
+    """By label, the first validation image of each of the first classes."""
+    labels, firsts = np.unique(dataset.validation.labels, return_index=True)
+    return dict(zip(labels.tolist(), dataset.validation.images[firsts[:EXAMPLES]], strict=False))
 
 
 def _probe(model: Any) -> Any:

@@ -6,7 +6,7 @@ const root = document.documentElement;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 /** The latest answer to each path that the page needs. Undefined until the first has come. */
 const answers = new Map();
-let wanted = new Set(), edition, trouble = "", started = false, listed;
+let wanted = new Set(), edition, trouble = "", bundle, started = false, listed;
 
 async function load(path) {
   try {
@@ -83,18 +83,31 @@ function update() {
   const main = document.querySelector("main"), app = document.getElementById("dashboard");
   wanted = new Set();
   // Its pages keep finished trials for good, so they load again when the store is another.
-  const now = need("/panels/edition");
-  if (now !== (edition ??= now)) {
-    edition = now;
+  const { token, ours } = JSON.parse(need("/panels/edition") ?? "{}");
+  if (token !== (edition ??= token)) {
+    edition = token;
     location.reload();
   }
-  const overview = study && need(`/panels/${study}`);
+  const mine = Boolean(ours?.includes(Number(study)));
   root.dataset.page = study ? page || "study" : "list";
-  root.classList.toggle("ours", Boolean(study) && overview !== "");
+  root.classList.toggle("ours", mine);
   if (!study) studyList(main);
-  else if (page === "trials") trials(main, study);
-  else if (page === "smartSelection" && overview) trialTable(main);
-  show(main?.firstElementChild, root.dataset.page === "study" ? overview : "");
+  else if (mine && page === "trials") trials(main, study);
+  else if (mine && page === "smartSelection") trialTable(main);
+  const overview = mine && !page ? need(`/panels/${study}`) : "";
+  show(main?.firstElementChild ?? document.querySelector(".optuna-loading-message"), overview);
+
+  // Starting optuna-dashboard and sending it every trial take seconds, so the front goes first.
+  if (!bundle && app && (trouble || (ours && overview !== undefined))) {
+    bundle = Object.assign(document.createElement("script"), { src: "/static/bundle.js" });
+    setTimeout(() => document.head.append(bundle), 50);
+  }
+  // Its own front repeats ours. Without its id, it is not drawn.
+  const pareto = overview !== "" && document.getElementById("graph-pareto-front");
+  if (pareto) {
+    pareto.closest(".MuiCard-root").hidden = true;
+    pareto.id = "";
+  }
 
   // An error in any plot makes React empty the whole page.
   started ||= Boolean(main);

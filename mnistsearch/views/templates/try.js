@@ -8,16 +8,16 @@ const WAITING = "<h3>The answer will appear here.</h3>";
 /** The picture that is next to be sent. Only the latest matters. */
 let next, busy = false, drawing = false, photo = false;
 
-async function send(picture) {
-  next = picture;
+async function send(picture, query = "") {
+  next = [picture, query];
   if (busy) return;
   for (busy = true; next; busy = Boolean(next)) {
-    const body = next;
+    const [body, query] = next;
     next = null;
     try {
       if (body.size > canvas.dataset.maxBytes) throw new Error("the picture is too large. Scale it down.");
       const headers = { "Content-Type": "application/octet-stream" };
-      const response = await fetch(location.pathname, { method: "POST", headers, body });
+      const response = await fetch(location.pathname + query, { method: "POST", headers, body });
       if (!response.ok) throw new Error((await response.json()).reason);
       answer.innerHTML = (await response.text()) || WAITING;
     } catch (error) {
@@ -38,7 +38,10 @@ function wipe() {
 async function take(file) {
   if (!file) return;
   send(file);
-  const image = await createImageBitmap(file).catch(() => null);
+  display(await createImageBitmap(file).catch(() => null));
+}
+
+function display(image) {
   wipe();
   if (!image) return;
   const scale = Math.min(canvas.width / image.width, canvas.height / image.height);
@@ -81,9 +84,11 @@ addEventListener("drop", (event) => {
   take(event.dataTransfer.files[0]);
 });
 addEventListener("paste", (event) => take(event.clipboardData.files[0]));
-for (const image of document.querySelectorAll("button > img")) {
-  const bytes = Uint8Array.from(atob(image.src.split(",")[1]), (letter) => letter.charCodeAt());
-  image.parentElement.addEventListener("click", () => take(new Blob([bytes])));
+for (const button of document.querySelectorAll("button[value]")) {
+  button.addEventListener("click", async () => {
+    send(new Blob(), `?example=${button.value}`);
+    display(await createImageBitmap(button.firstChild));
+  });
 }
 
 pen.strokeStyle = grey(canvas.dataset.ink);
