@@ -6,10 +6,8 @@ from typing import Any
 import click
 
 from mnistsearch.cli import options, output
+from mnistsearch.cli.classes import print_classes
 from mnistsearch.export.options import FILES
-
-#: The table of classes has at most this many lines.
-MOST_CLASSES = 50
 
 
 @click.command("export", short_help="Write a model as Keras, TFLite, ONNX, C or for Arduino.")
@@ -103,7 +101,12 @@ def command(
             "written": f"in {out}: {', '.join(files)}",
         }
     )
-    _print_classes(figures)
+    columns = {
+        f"{title} {kind}": list(map(output.percent, figures[f"{split}_{kind}"]))
+        for split, title in (("val", "validation"), ("test", "test"))
+        for kind in ("recall", "precision")
+    }
+    print_classes(figures["class_names"], figures["val_recall"], columns)
 
 
 def _estimates(figures: dict[str, Any]) -> dict[str, str | None]:
@@ -120,16 +123,3 @@ def _estimates(figures: dict[str, Any]) -> dict[str, str | None]:
 def _camera(camera: dict[str, int]) -> str:
     reads = "once" if camera["passes"] == 1 else f"up to {camera['passes']} times"
     return f"{camera['ram_bytes']:,} more bytes of RAM if used; it reads a frame's rows {reads}"
-
-
-def _print_classes(figures: dict[str, Any]) -> None:
-    keys = [f"{split}_{kind}" for split in ("val", "test") for kind in ("recall", "precision")]
-    rows = list(zip(figures["class_names"], *(figures[key] for key in keys), strict=True))
-    if len(rows) > MOST_CLASSES:
-        output.say(f"These are the {MOST_CLASSES} classes of least recall. The JSON file has all.")
-        rows = sorted(rows, key=lambda row: 2 if row[1] is None else row[1])[:MOST_CLASSES]
-    click.echo()
-    output.print_table(
-        ["class", "validation recall", "precision", "test recall", "precision"],
-        [[name, *map(output.percent, shares)] for name, *shares in rows],
-    )
