@@ -13,6 +13,7 @@ from mnistsearch.core.metrics import accuracy_interval, class_figures
 from mnistsearch.datasets.found import some
 from mnistsearch.datasets.loading import Source, read_labelled
 from mnistsearch.datasets.preparation import prepare_arrays
+from mnistsearch.datasets.readers.named import NAMES
 from mnistsearch.export.network import Array
 
 Say = Callable[[str], None]
@@ -73,6 +74,8 @@ def _read(
 ) -> tuple[Array, list[str], list[str]]:
     """The prepared images, their labels and their names."""
     preparation = exported.preparation
+    if split and isinstance(source, str) and source in NAMES:
+        source = datasets.load(source)  # whose validation split is the one that searches use
     found = read_labelled(
         source,
         exported.running.task.shape,
