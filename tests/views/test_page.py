@@ -47,8 +47,10 @@ def show(tab, tmp_path):
     return show
 
 
-def create(tmp_path, dataset, name=None):
-    return Store(f"sqlite:///{tmp_path}/s.db").create(Settings.of(budget=5000, name=name), dataset)
+def create(tmp_path, dataset, name=None, **more):
+    return Store(f"sqlite:///{tmp_path}/s.db").create(
+        Settings.of(budget=5000, name=name, **more), dataset
+    )
 
 
 @pytest.fixture
@@ -145,8 +147,13 @@ def test_a_model_of_ten_classes_prints_on_one_sheet(tab, show, tmp_path):
         assert len(re.findall(rb"/Type /Page\b", tab.pdf(format=paper))) == 3
 
 
-def test_one_trial_on_a_hundred_classes_in_colour(tab, show, tmp_path):
-    study = create(tmp_path, bars([f"kind {n}" for n in range(100)], (8, 20, 3)))
+def test_one_trial_on_a_hundred_balanced_classes_in_colour_for_a_board(tab, show, tmp_path):
+    study = create(
+        tmp_path,
+        bars([f"kind {n}" for n in range(100)], (8, 20, 3)),
+        metric="balanced",
+        board="pico",
+    )
     add(study, "conv2 gap", 1.0)
     show(study, 0)
     assert tab.locator("#front .point:visible").count() == 1
@@ -154,3 +161,5 @@ def test_one_trial_on_a_hundred_classes_in_colour(tab, show, tmp_path):
     assert tab.locator(".heat text").all_text_contents()[::2] == [str(n) for n in range(1, 100, 2)]
     assert tab.locator(".heat title").nth(1).text_content() == "kind 1 as kind 0: 1"
     assert tab.locator("#experiments, #refinements").count() == 0
+    facts = tab.locator("#trial-0 dt").all_inner_texts()
+    assert {"test balanced accuracy", "ms, estimated", "flash, bytes"} <= set(facts)

@@ -39,11 +39,11 @@ def test_a_report_scores_the_stored_model(study, model, tmp_path):
     done = run("--out", str(out))
     assert (done.exit_code, done.stdout) == (0, f"{out}\n")
     assert "bars-5000" in done.stderr
-    assert "Test accuracy</dt><dd>50.00%" in out.read_text(encoding="utf-8")
+    assert "test accuracy</dt><dd>50.00%" in out.read_text(encoding="utf-8")
 
     assert run("bars-5000", "--out", str(out), "--split=validation", "--trial=0").exit_code == 0
     text = out.read_text(encoding="utf-8")
-    assert "Test accuracy" not in text
+    assert "test accuracy" not in text
     assert "It reads every validation image correctly." in text
 
 
