@@ -12,8 +12,9 @@ from mnistsearch.core.errors import InputError, MnistsearchError
 from mnistsearch.core.lengths import changed, total_epochs
 from mnistsearch.core.settings import MAX_SEED, check_size, checked, whole
 from mnistsearch.core.trials import Ancestry, Epoch
-from mnistsearch.datasets import load
+from mnistsearch.datasets import Dataset, load
 from mnistsearch.datasets.loading import Source
+from mnistsearch.export import folder
 from mnistsearch.system.files import check_writable, write_atomically
 from mnistsearch.training.runtime import configure, on_device
 from mnistsearch.workers.devices import assign
@@ -85,6 +86,8 @@ def train(
         how = replace(how, balanced=checked("metric", metric or dataset.usual_metric) == "balanced")
     for each in network, Architecture.parse(how.teacher) if how.teacher else network:
         check_size(each, dataset.task)
+    if out is not None and dataset.encoding:
+        check_writable(Path(out).with_suffix(".json"), overwrite=force)
 
     with on_device(_start(device)):
         from mnistsearch.workers.runs import inherited
@@ -104,8 +107,17 @@ def train(
             on_epoch=on_epoch,
         )
     if out is not None:
-        write_atomically({Path(out): training.save(trained.model)})
+        _write(Path(out), training.save(trained.model), dataset)
     return trained
+
+
+def _write(out: Path, model: bytes, dataset: Dataset) -> None:
+    """Images that are not plain bytes can be read only with their scale, so it goes beside."""
+    if not dataset.encoding:
+        write_atomically({out: model})
+        return
+    figures = {"class_names": list(dataset.class_names), "preparation": dataset.preparation}
+    folder.write(out.parent, {out.name: model}, out.with_suffix(".json").name, figures, force=True)
 
 
 def _start(device: str) -> str:

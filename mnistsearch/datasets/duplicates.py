@@ -26,9 +26,9 @@ FRAMES, COPIES = (0.13, 0.8), (0.25, 0.45)
 PIVOTS, LEAST_FRAMES, GAPS = 2048, 6, (2.0, 1.3)
 #: A class is one scene if its images are within this share of the distances in the whole set.
 ONE_SCENE = 0.04
-#: Where this share of a class are near-duplicates, the likely pairs join too, into groups of up to
-#: this many times the usual size.
-MANY, GROWTH = 0.15, 4
+#: Where this share of a class are near-duplicates, and at least so many, the likely pairs join too,
+#: into groups of up to this many times the usual size.
+MANY, LEAST_MANY, GROWTH = 0.15, 16, 4
 
 
 class Duplicates(NamedTuple):
@@ -114,7 +114,7 @@ def _scenes(vectors: Floats, spread: float) -> tuple[Places, Floats]:
 def _grown(groups: Places, pairs: Places) -> Places:
     """The groups of a class of many near-duplicates, joined by these pairs in turn."""
     sizes = np.bincount(groups, minlength=len(groups))
-    if np.mean(grouped := sizes[groups] > 1) < MANY:
+    if np.sum(grouped := sizes[groups] > 1) < max(MANY * len(groups), LEAST_MANY):
         return groups
     most = min(GROWTH * sizes[groups][grouped].mean(), len(groups) / 2)
     leaders, counts = groups.tolist(), sizes.tolist()

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import mnistsearch
 from mnistsearch import datasets, training
 from mnistsearch.core.deadlines import Deadline, Speed
 from mnistsearch.core.errors import CandidateError, OutOfTime
@@ -127,6 +128,13 @@ def test_a_balanced_recipe_finds_a_rare_class(data):
         )
         recalls.append(figures["recall"][8])
     assert recalls[1] > recalls[0] + 0.1
+
+
+def test_a_saved_model_keeps_its_pixel_scale(data, tmp_path):
+    images, labels = 30_000 + 4 * data.train.images.astype("uint16"), data.train.labels
+    mnistsearch.train(LINEAR, dataset=(images, labels), epochs=3, out=tmp_path / "m.keras")
+    answers = [each.index for each in mnistsearch.predict(tmp_path / "m.keras", list(images[:50]))]
+    assert np.mean(answers == labels[:50]) > 0.7
 
 
 def test_a_network_that_is_one_matrix_trains(data):
