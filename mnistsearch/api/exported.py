@@ -65,8 +65,8 @@ def open_model(
     advice = f"Give {option} to name the images that trained it."
     if known and "confidence" not in known:
         say(
-            f"{path} was exported with no test for unknown input, so only a blank is unknown, and "
-            f"probabilities are not calibrated. Export it again, or give {option}."
+            f"{path} has no stored test for unknown input, so only a blank is unknown, and "
+            f"probabilities are not calibrated. {advice}"
         )
     elif not described and task == MNIST:
         say(f"{alone}, so it is taken to be for MNIST. {advice}")

@@ -6,11 +6,9 @@ from typing import Any
 import click
 
 from mnistsearch.cli import options, output
+from mnistsearch.cli.classes import MOST_CLASSES, print_classes
 from mnistsearch.cli.output import count, percent
 from mnistsearch.cli.predict import training_images, training_options
-
-#: With more classes than this, only so many are listed, and confusions are a list.
-MOST_CLASSES = 20
 
 
 @click.command("evaluate", short_help="Score an exported model on labelled images.")
@@ -56,7 +54,9 @@ def command(
         return
     output.print_fields(_headline(found))
     if found["images"]:
-        _print_classes(found)
+        columns = {"images": [count(sum(row)) for row in found["confusion"]]}
+        columns |= {key: list(map(percent, found[key])) for key in ("recall", "precision")}
+        print_classes(found["class_names"], found["recall"], columns)
         _print_confusion(found["class_names"], found["confusion"])
     if found["mistakes"]:
         click.echo()
@@ -85,19 +85,6 @@ def _headline(found: dict[str, Any]) -> dict[str, str]:
     if others := found["other_images"]:
         fields["other classes"] = f"{found['others_unknown']:.2%} unknown, of {others:,}"
     return fields
-
-
-def _print_classes(found: dict[str, Any]) -> None:
-    images = map(sum, found["confusion"])
-    rows = list(zip(found["class_names"], images, found["recall"], found["precision"], strict=True))
-    if len(rows) > MOST_CLASSES:
-        output.say(f"These are the classes of least recall. --format json has all {len(rows):,}.")
-        rows = heapq.nsmallest(MOST_CLASSES, (row for row in rows if row[1]), lambda row: row[2])
-    click.echo()
-    output.print_table(
-        ["class", "images", "recall", "precision"],
-        [(name, count(images), *map(percent, shares)) for name, images, *shares in rows],
-    )
 
 
 def _print_confusion(names: list[str], table: list[list[int]]) -> None:

@@ -88,7 +88,8 @@ def test_classes_are_matched_by_name_and_mistakes_are_named(model, pictures):
 
 
 def test_many_classes_are_shown_by_their_worst(model, pictures, monkeypatch):
-    monkeypatch.setattr("mnistsearch.cli.evaluate.MOST_CLASSES", 1)
+    for module in "evaluate", "classes":
+        monkeypatch.setattr(f"mnistsearch.cli.{module}.MOST_CLASSES", 1)
     printed = run("evaluate", model, pictures, "--mistakes", 0).stdout.split("\n\n")
     assert [part.splitlines()[1:] for part in printed[1:]] == [
         ["one         3  66.67%    100.00%"],
@@ -172,7 +173,7 @@ def test_a_model_of_the_first_format_runs_as_before(model, few, tmp_path):
     digit, blank = mnistsearch.predict(old, images, say=said.append)
     assert (digit.label, digit.unknown, blank.unknown) == ("seven", False, True)
     assert digit.probability == pytest.approx(np.exp(digit.logits[7]) / np.exp(digit.logits).sum())
-    assert "Export it again" in said[0]
+    assert "no stored test" in said[0]
 
 
 def test_what_cannot_be_run_is_refused(exports, pictures, tmp_path, monkeypatch):
