@@ -25,7 +25,12 @@ class Folds:
         images = np.concatenate([split.images for split in both])
         labels = np.concatenate([split.labels for split in both])
         hashes, stored = hashes_of(images), [s.groups for s in both if s.groups is not None]
-        groups = np.concatenate(stored) if stored else find_groups(images, labels, hashes).whole
+        everyone = np.arange(len(labels))
+        groups = (
+            np.concatenate(stored)
+            if stored
+            else find_groups(images, labels, hashes, (), everyone).whole
+        )
         places = np.zeros(len(labels), np.intp)
         for fold in range(count - 1, 0, -1):
             left = np.flatnonzero(places == 0)

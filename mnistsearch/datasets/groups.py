@@ -38,20 +38,24 @@ def find_groups(
     images: NDArray[np.uint8],
     labels: NDArray[np.int32],
     hashes: NDArray[np.uint64],
-    names: Sequence[str | None] = (),
+    names: Sequence[str | None],
+    among: Places,
 ) -> Groups:
-    count = len(images)
-    _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
-    same, places = firsts[which], np.arange(count)
+    """Only the images at the places `among` are compared. `names` may be empty."""
+    count, places = len(images), np.arange(len(images))
+    _, firsts, which = np.unique(hashes[among], return_index=True, return_inverse=True)
+    firsts = among[firsts]
     # Threads that wait for each other on a busy machine make small products ten times slower.
     with threadpool_limits(1):
         found = near_duplicates(images, firsts, labels[firsts])
-    close, loose = (firsts[each][which] for each in found)
+    same, close, loose, named = (places.copy() for _ in range(4))
+    same[among], close[among], loose[among] = (
+        each[which] for each in (firsts, *firsts[list(found)])
+    )
     seen: dict[str, int] = {}
-    named = places.copy()
-    named[: len(names)] = [
-        at if n is None else seen.setdefault(n, at) for at, n in enumerate(names)
-    ]
+    for at in among.tolist() if names else ():
+        if (name := names[at]) is not None:
+            named[at] = seen.setdefault(name, at)
 
     def with_named(groups: Places) -> Places:
         return joined(count, np.stack([places, groups]), np.stack([places, named]))
@@ -59,7 +63,7 @@ def find_groups(
     # Guesses give way to what the user knows, and then all of them where they leave no split.
     chosen, lumped = close if seen else loose, []
     for fewer in close, same:
-        lumped = _lumped(with_named(chosen), labels)
+        lumped = _lumped(with_named(chosen)[among], labels[among])
         chosen = np.where(np.isin(labels, lumped), fewer, chosen)
     parted = np.unique(labels[chosen != close][np.isin(labels[chosen != close], lumped)])
     return Groups(close, named, with_named(chosen), parted.tolist())
@@ -83,19 +87,23 @@ def group_notes(
             f"Class {some(repr(names[label]) for label in groups.parted)} shows so few scenes that "
             "near-duplicates fall on both sides, so its figures will be too good. Add more scenes."
         )
-    for split, places in splits.items():
-        alike, named, whole = (
-            np.isin(numbers[places], numbers[splits["train"]])
-            for numbers in (groups.alike, groups.named, groups.whole)
+
+
+def leak_notes(groups: Groups, splits: Mapping[str, Places], split: str) -> Iterator[str]:
+    """On one of the source's own splits, if it has that one."""
+    places = splits.get(split, splits["train"][:0])
+    alike, named, whole = (
+        np.isin(numbers[places], numbers[splits["train"]])
+        for numbers in (groups.alike, groups.named, groups.whole)
+    )
+    if (sure := alike | named).any():
+        what = "one of their group" if named.any() else "a near-duplicate"
+        perhaps = f", and perhaps {whole.mean():.1%}" * bool(whole.sum() > sure.sum())
+        yield (
+            f"The given {split} split leaks: {sure.sum():,} of its {len(places):,} images "
+            f"({sure.mean():.1%}{perhaps}) have {what} in the train split. "
+            "To have them split by group, give the images as one set."
         )
-        if split != "train" and (sure := alike | named).any():
-            what = "one of their group" if named.any() else "a near-duplicate"
-            perhaps = f", and perhaps {whole.mean():.1%}" * bool(whole.sum() > sure.sum())
-            yield (
-                f"The given {split} split leaks: {sure.sum():,} of its {len(places):,} images "
-                f"({sure.mean():.1%}{perhaps}) have {what} in the train split. "
-                "To have them split by group, give the images as one set."
-            )
 
 
 def held_out(
@@ -150,7 +158,8 @@ def _sizes(groups: Places) -> Places:
 
 def _lumped(groups: Places, labels: NDArray[np.int32]) -> list[int]:
     """The classes whose groups are too few or too large to split."""
-    cells, sizes = np.unique(labels * np.int64(len(groups)) + groups, return_counts=True)
-    owners, totals = cells // len(groups), np.bincount(labels)
+    span = np.int64(groups.max() + 1)
+    cells, sizes = np.unique(labels * span + groups, return_counts=True)
+    owners, totals = cells // span, np.bincount(labels)
     few = np.bincount(owners)[owners] < FEWEST
     return np.unique(owners[few | (sizes > LARGEST * totals[owners])]).tolist()

@@ -14,40 +14,45 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.datasets.dataset import Dataset, Split
 from mnistsearch.datasets.duplicates import Places
 from mnistsearch.datasets.found import Found, counted, some
-from mnistsearch.datasets.groups import find_groups, group_notes, hashes_of, held_out
+from mnistsearch.datasets.groups import find_groups, group_notes, hashes_of, held_out, leak_notes
 from mnistsearch.datasets.limits import MAX_CLASSES
 
 #: A missing split takes this share of the training images, in this order: 4 to 1 to 1 in all.
 SHARES = {"test": 1 / 6, "validation": 1 / 5}
 MOST_HELD_OUT = 10_000
-#: The sums of the hashes of MNIST and of Fashion-MNIST. A copy is split as the named set is.
-STANDARD = {13377816172881606107, 638822652438160080}
+#: The sums of the training images' hashes in MNIST and Fashion-MNIST. Copies are split as they are.
+STANDARD = {12242258674742384436, 1029522969699296668}
 
 
 def assemble(found: Found, name: str, source: object) -> Dataset:
+    """It takes the parts out of `found`, so that their pixels are not held twice."""
     classes = _classes(found, source)
     names = tuple(found.names.get(label, label) for label in classes)
     if len(set(names)) < len(names):
         raise InputError(f"{source} gives two classes the same name. Name each differently.")
     index, parts = {label: number for number, label in enumerate(classes)}, found.parts.values()
     labels = np.array([index[label] for part in parts for label in part.labels], np.int32)
-    arrays = [part.images for part in parts]
-    images = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-    hashes = hashes_of(images)
-    order, owners = (
-        np.lexsort((labels, hashes)),
-        np.repeat(list(found.parts), list(map(len, arrays))),
-    )
-    rows = {split: order[owners[order] == split] for split in found.parts}
+    given = [each for part in parts for each in part.groups or [None] * len(part.labels)]
+    words, counts = list(found.parts), [len(part.labels) for part in parts]
+    images = np.concatenate([found.parts.pop(word).images for word in words])
+    hashes, owners = hashes_of(images), np.repeat(np.arange(len(words)), counts)
+    order = np.lexsort((labels, hashes))
+    rows = {word: order[owners[order] == place] for place, word in enumerate(words)}
+    standard = not any(given) and (found.standard or int(hashes[rows["train"]].sum()) in STANDARD)
     notes = [*found.notes, *_drop_leaks(rows, hashes, source)]
     notes += _conflicts(hashes[rows["train"]], labels[rows["train"]])
-    given = [each for part in parts for each in part.groups or [None] * len(part.labels)]
-    if standard := not any(given) and (found.standard or int(hashes.sum()) in STANDARD):
-        together = np.unique(hashes, return_inverse=True)[1]
-    else:
-        groups = find_groups(images, labels, hashes, given)
+    together = np.unique(hashes, return_inverse=True)[1]
+    if not standard:
+        # A given test split is measured against the others, and has no say in their groups.
+        among = np.concatenate([row for split, row in rows.items() if split != "test"])
+        groups = find_groups(images, labels, hashes, given, among)
         together = groups.whole
         notes += group_notes(groups, rows, names)
+        notes += leak_notes(groups, rows, "validation")
+        if "test" in rows:
+            groups = find_groups(images, labels, hashes, given, np.r_[among, rows["test"]])
+            together[rows["test"]] = len(images) + groups.whole[rows["test"]]
+            notes += leak_notes(groups, rows, "test")
     for split, share in SHARES.items():
         if split in rows:
             continue

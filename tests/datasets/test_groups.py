@@ -85,6 +85,13 @@ def test_a_given_split_that_leaks_is_measured():
     assert "leaks" not in " ".join(clean.notes)
 
 
+def test_a_given_test_split_has_no_say_in_the_others():
+    (images, scene), (others, _) = videos(24, 8), videos(6, 8, seed=1)
+    near = np.roll(images[:48], 1, axis=1)
+    one, other = (load(((images, scene % 3), (x, scene[:48] % 3))) for x in (others, near))
+    assert np.array_equal(one.validation.images, other.validation.images)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_patient_stays_in_one_split_and_one_fold(seed):
     rng = np.random.default_rng(seed)
