@@ -30,7 +30,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from sampling import Uniform
 from views.support import chromium, serving
 
-STAGES = {"the front": ".front .point", "Optuna's plots": "#graph-timeline .point"}
+STAGES = {
+    "the front": ".front .point",
+    "the whole page": "#graph-hyperparameter-importances .point",
+}
 
 
 def fill(storage: str, trials: int) -> None:

@@ -180,9 +180,13 @@ def test_a_backup_copied_over_the_store_is_noticed(tmp_path):
     shutil.copy(store.location.file, tmp_path / "backup")
     add(study, "conv3 gap", 0.9)
     with serving_here(store) as address:
-        before = fetch(f"{address}/panels/edition"), fetch(f"{address}/api/studies/1")[1]
+
+        def token():
+            return json.loads(fetch(f"{address}/panels/edition")[1])["token"]
+
+        before = token(), fetch(f"{address}/api/studies/1")[1]
         shutil.copyfile(tmp_path / "backup", store.location.file)
-        assert fetch(f"{address}/panels/edition") != before[0]
+        assert token() != before[0]
         add(study, "conv4 gap", 0.9)
         after = fetch(f"{address}/api/studies/1")[1]
     assert "conv3" in before[1] and "conv3" not in after and "conv4" in after

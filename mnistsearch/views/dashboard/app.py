@@ -53,7 +53,7 @@ class Site:
         self.edition = edition
         self.app = app = cast(bottle.Bottle, optuna_dashboard.wsgi(edition.storage))
         app.get("/scripts/<name:re:dashboard|try>.js")(self.script)
-        app.get("/panels/edition")(lambda: {"token": edition.token, "ours": [*edition.studies]})
+        app.get("/panels/edition")(self.summary)
         app.get("/panels/list")(self.cards)
         app.get("/panels/<study_id:int>")(self.overview)
         app.get("/panels/<study_id:int>/<number:int>")(self.trial)
@@ -77,6 +77,12 @@ class Site:
     def script(self, name: str) -> bottle.HTTPResponse:
         return bottle.HTTPResponse(render(f"{name}.js"), content_type="text/javascript")
 
+    def summary(self) -> dict[str, Any]:
+        """It changes whenever one of our studies does."""
+        edition = self.edition
+        writes = sum(edition.revisions.values())
+        return {"token": edition.token, "ours": [*edition.studies], "writes": writes}
+
     def cards(self) -> dict[int, str | None]:
         """Another program's study has no card of ours."""
         ids = [study._study_id for study in self.edition.storage.get_all_studies()]
@@ -84,7 +90,7 @@ class Site:
         return dict.fromkeys(ids) | ours
 
     def overview(self, study_id: int) -> str:
-        return render("overview.html", view=self._view(study_id))
+        return render("study_panel.html", view=self._view(study_id))
 
     def trial(self, study_id: int, number: int) -> str:
         """Empty for another program's trial."""

@@ -6,7 +6,7 @@ const root = document.documentElement;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 /** The latest answer to each path that the page needs. Undefined until the first has come. */
 const answers = new Map();
-let wanted = new Set(), edition, trouble = "", bundle, started = false, listed;
+let wanted = new Set(), edition, trouble = "", bundle, started = false, polls = 0, listed;
 
 async function load(path) {
   try {
@@ -102,11 +102,11 @@ function update() {
     bundle = Object.assign(document.createElement("script"), { src: "/static/bundle.js" });
     setTimeout(() => document.head.append(bundle), 50);
   }
-  // Its own front repeats ours. Without its id, it is not drawn.
-  const pareto = overview !== "" && document.getElementById("graph-pareto-front");
-  if (pareto) {
-    pareto.closest(".MuiCard-root").hidden = true;
-    pareto.id = "";
+  // Its own front repeats ours, and two more plots freeze the page of a large study.
+  const large = main?.querySelector(".large") ? ", #plot-history, #graph-timeline" : "";
+  for (const plot of overview === "" ? [] : all(`#graph-pareto-front${large}`)) {
+    plot.closest(".MuiCard-root").hidden = true;
+    plot.id = ""; // so that it is not drawn
   }
 
   // An error in any plot makes React empty the whole page.
@@ -138,7 +138,14 @@ addEventListener("click", (event) => {
 
 async function poll() {
   for (const path of answers.keys()) if (!wanted.has(path)) answers.delete(path);
-  if (!document.hidden) await Promise.all([...wanted].map(load));
+  if (!document.hidden) {
+    const before = answers.get("/panels/edition");
+    await load("/panels/edition");
+    // Without a write to one of our studies, only workers and other programs' studies can change.
+    if (answers.get("/panels/edition") !== before || trouble || ++polls % 5 === 0) {
+      await Promise.all([...wanted].map(load));
+    }
+  }
   setTimeout(poll, 1000 * SECONDS);
 }
 
