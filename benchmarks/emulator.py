@@ -74,8 +74,10 @@ class Firmware:
             self.image = Path(folder, "image").read_bytes()
             table = re.findall(r"(?m)^\.(\w+) +(\d+) +(\d+)$", call("size", "-A", "elf"))
             self.sections = {name: range(int(at), int(at) + int(n)) for name, n, at in table}
-            symbols = re.findall(r"(?m)^(\w+) T (\w+)$", call("nm", "elf"))
-            self.symbols = {name: int(address, 16) for address, name in symbols}
+            symbols = re.findall(r"(?m)^(\w+) (\w+) [Tt] (\w+)", call("nm", "-S", "elf"))
+            self.functions = {
+                name: range(int(at, 16), int(at, 16) + int(n, 16)) for at, n, name in symbols
+            }
             self.listing = call("objdump", "-d", "--no-show-raw-insn", "elf")
         lines = re.findall(r"(?m)^ +(\w+):\t(.*)$", self.listing)
         self._addresses = [int(address, 16) for address, _ in lines]
@@ -85,6 +87,13 @@ class Firmware:
     def instructions_in(self, address: int, size: int) -> list[str]:
         start, end = (bisect.bisect_left(self._addresses, at) for at in (address, address + size))
         return self._lines[start:end]
+
+    def counted(self, blocks: Counter, within: range = range(SIZE)) -> int:
+        """How many instructions these blocks ran."""
+        ran = (
+            times * len(self.instructions_in(*b)) for b, times in blocks.items() if b[0] in within
+        )
+        return sum(ran)
 
     def run(self, image: np.ndarray, *, by_rows: bool = False, count: bool = False) -> Run:
         """Score one image, as a frame or row by row."""
@@ -102,8 +111,7 @@ class Firmware:
             function = ("model_feed", ROWS) if by_rows else ("model_scores",)
             address = self.call(machine, *function, IMAGE_END - part.size)
         scores = np.frombuffer(machine.mem_read(address, self.classes), np.int8)
-        total = sum(times * len(self.instructions_in(*block)) for block, times in blocks.items())
-        return Run(scores, self.stack_used(machine), total, blocks)
+        return Run(scores, self.stack_used(machine), self.counted(blocks), blocks)
 
     def machine(self) -> unicorn.Uc:
         if self.core in ARM_MODELS:
@@ -128,7 +136,7 @@ class Firmware:
             registers, (STACK_TOP, RETURN + thumb, *arguments), strict=False
         ):
             machine.reg_write(register, value)
-        machine.emu_start(self.symbols[function] | thumb, RETURN)
+        machine.emu_start(self.functions[function].start | thumb, RETURN)
         return machine.reg_read(registers[2])
 
     def stack_used(self, machine: unicorn.Uc) -> int:

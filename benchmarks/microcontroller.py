@@ -1,155 +1,131 @@
-"""What a study's front is worth on a microcontroller.
+"""The speed and the memory of the C form on microcontrollers, and how near the estimates are.
 
-For each front model, int8 accuracy against float. For the best, the C form's flash and RAM on a
-Cortex-M0, and whether it gives the host's answers there, on QEMU's BBC micro:bit.
+    python benchmarks/microcontroller.py [--seed N] [--networks N] [--cores m4,m0]
 
-    python benchmarks/microcontroller.py [NAME] [--storage URL]
-
-It needs Debian's gcc-arm-none-eabi and qemu-system-arm.
+Networks are sampled afresh, built by GCC and run in an emulator, which counts their instructions.
+Every run's scores must be those of the TFLite file. emulator.py says what must be installed.
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-from typing import NamedTuple
+import random
+import re
+from statistics import geometric_mean, median
 
 import numpy as np
+from emulator import TARGETS, Firmware
+from random_networks import exported, sampled
 
-from mnistsearch import Store, export_model
 from mnistsearch.cli import output
-from mnistsearch.export import host
+from searchspace import MNIST, Architecture, Task, estimates, memory
 
-GCC = ["arm-none-eabi-gcc", "-Os", "-mcpu=cortex-m0", "-mthumb", "-nostdlib"]
-QEMU = ["qemu-system-arm", "-M", "microbit", "-display", "none", "-semihosting", "-kernel"]
-
-LAYOUT = """
-MEMORY { flash : ORIGIN = 0, LENGTH = 256K   ram : ORIGIN = 0x20000000, LENGTH = 16K }
-SECTIONS {
-    .text : { LONG(0x20004000) LONG(start | 1) *(.text*) *(.rodata*) } > flash
-    .bss : { *(.bss*) *(COMMON) } > ram
-}
-"""
-
-# Scores each image, and finds the stack's depth from how much of a painted area changes.
-FIRMWARE = """
-#include "model.h"
-
-static const uint8_t images[][MODEL_IMAGE_BYTES] = {
-#include "images.inc"
-};
-
-static void host_call(int request, const void *argument)
-{
-    register int r0 __asm__("r0") = request;
-    register const void *r1 __asm__("r1") = argument;
-    __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
-}
-
-static void print(int number)
-{
-    char text[6];
-    for (int i = 0; i < 4; i++) text[i] = "0123456789abcdef"[number >> (12 - 4 * i) & 15];
-    text[4] = ' ';
-    text[5] = 0;
-    host_call(4, text);
-}
-
-void start(void)
-{
-    volatile uint32_t *top;
-    __asm__ volatile("mov %0, sp" : "=r"(top));
-    for (unsigned i = 0; i < sizeof images / sizeof *images; i++) {
-        int depth = 512;
-        for (int word = 1; word <= depth; word++) top[-word] = 0xdeadbeef;
-        const int answer = model_predict(images[i]);
-        while (top[-depth] == 0xdeadbeef) depth--;
-        print(4 * depth);
-        print(answer);
-        const int8_t *scores = model_scores(images[i]);
-        for (int c = 0; c < MODEL_CLASSES; c++) print(scores[c]);
-    }
-    host_call(0x18, (void *)0x20026);
-}
-"""
+COLOUR, CAMERA = Task((32, 32, 3), 10), Task((96, 96, 3), 10)
+THOUSANDS = [
+    "conv8 maxpool sep10 sep10 sep10 sep12 gap act=hswish",
+    "conv5 sep9 maxpool sep9 sep10 sep10 sep13:shared gap act=hswish",
+]
+#: From Arm's technical reference manuals: the cycles of a load, a store and a multiply-add, and
+#: what a taken branch adds. The M0's are those of an M0+ with the fast multiplier.
+TIMINGS = {"m0": (2, 2, 1, 1), "m3": (2, 1, 2, 2), "m4": (2, 1, 1, 2)}
 
 
-class OnBoard(NamedTuple):
-    flash: int
-    buffers: int
-    stack: int
-    answers: np.ndarray
-    scores: np.ndarray
+def checked(made, firmware: Firmware, **how):
+    run = firmware.run(made.images[0], **how)
+    np.testing.assert_array_equal(run.scores, made.scores[0], str(made.architecture))
+    return run
 
 
-def on_board(folder: Path, images: np.ndarray) -> OnBoard:
-    """Build the folder's model.c for a Cortex-M0, and run it on the images under QEMU."""
+def cycles(firmware: Firmware, blocks) -> float:
+    """By the documented timings. A load after a load overlaps it, on all but the M0."""
+    load, store, multiply_add, branch = TIMINGS[firmware.core]
+    total = 0
+    for (address, size), times in blocks.items():
+        before = ""
+        for line in firmware.instructions_in(address, size):
+            name = line.split()[0]
+            cost = 1 + len(re.findall(r"\w+", "".join(re.findall(r"\{.*\}", line))))
+            if name.startswith(("ldrd", "strd")):
+                cost = 3
+            elif name.startswith("ldr"):
+                cost = load - (before.startswith("ldr") and firmware.core != "m0")
+            elif name.startswith("str"):
+                cost = store
+            elif name.startswith("mla"):
+                cost = multiply_add
+            elif re.match(r"(b(l|l?x|[a-z]{2})?|cbn?z)(\.|$)", name) and not name.startswith("bic"):
+                cost += branch  # nearly all are loops, and taken
+            total, before = total + times * cost, name
+    return total
 
-    def call(*command: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, check=True, timeout=600
-        )
 
-    # Linked alone, the model is measured with the libgcc helpers that it needs and nothing else.
-    call(*GCC, "model.c", "-lgcc", "-Wl,--entry=model_predict", "-o", "alone.elf")
-    text, data, bss = map(int, call("arm-none-eabi-size", "alone.elf").stdout.split()[6:9])
-    rows = ("{" + ",".join(map(str, image.ravel())) + "}," for image in images)
-    (folder / "images.inc").write_text("\n".join(rows))
-    (folder / "firmware.c").write_text(FIRMWARE)
-    (folder / "board.ld").write_text(LAYOUT)
-    call(*GCC, "firmware.c", "model.c", "-lgcc", "-T", "board.ld", "-o", "firmware.elf")
-    words = [int(word, 16) for word in call(*QEMU, "firmware.elf").stderr.split()]
-    printed = np.reshape(words, (len(images), -1))
-    stack = int(printed[:, 0].max())
-    return OnBoard(text + data, data + bss, stack, printed[:, 1], printed[:, 2:].astype(np.int8))
+def spread(values, form="{:,.0f}") -> str:
+    middle, low, high = map(form.format, (median(values), min(values), max(values)))
+    return f"{middle} ({low} to {high})"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("name", nargs="?", help="the study; the newest by default")
-    parser.add_argument("--storage")
-    parser.add_argument("--min-params", type=int, default=400, help="skip smaller front models")
-    parser.add_argument("--images", type=int, default=200, help="how many to run under QEMU")
-    arguments = parser.parse_args()
-    study = Store(arguments.storage, create=False).study(arguments.name)
-    keys = ["float_val", "untuned_val", "val", "device_val", "float_test", "test"]
-    rows, costs = [], []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for trial in study.front():
-            if trial.params >= arguments.min_params:
-                made = export_model(study, "tflite", folder, trial=trial.number, force=True)
-                accuracies = [made.get(f"{key}_accuracy") for key in keys]
-                costs.append(accuracies[0] - min(filter(None, accuracies[2:4])))
-                tuned = "yes" if made["fine_tuned"] else "no"
-                percents = map(output.percent, accuracies)
-                rows.append(
-                    [trial.number, trial.params, *percents, f"{100 * costs[-1]:.2f}", tuned]
+def speed(networks, cores) -> None:
+    rows = []
+    for core in cores:
+        rates, timings, counts, flashes = [], [], [], []
+        for made in networks:
+            firmware = Firmware(made.sources(), core, "-O2")
+            flashes.append(estimates.flash(made.architecture, made.task, core) / firmware.flash - 1)
+            if core != "lx106":
+                run = checked(made, firmware, count=True)
+                rates.append(run.instructions / made.architecture.macs(made.task))
+                guess = estimates.instructions(made.architecture, made.task, core)
+                counts.append(guess / run.instructions - 1)
+                if core in TIMINGS:
+                    timings.append(cycles(firmware, run.blocks) / run.instructions)
+        parts = rates, rates[::2], rates[1::2], timings
+        means = [f"{geometric_mean(part):.2f}" if part else "" for part in parts]
+        errors = [spread(each, "{:+.1%}") if each else "" for each in (counts, flashes)]
+        rows.append([core, *means, f"{max(rates):.2f}" if rates else "", *errors])
+    print("Instructions a multiply-add at -O2, as geometric means, and the estimates' errors")
+    header = ["core", "all", "grey", "colour", "cycles each", "worst", "instructions", "flash"]
+    output.print_table(header, rows)
+
+
+def sizes(title: str, networks, *, by_rows: bool) -> None:
+    rows = []
+    for core in "m4", "m0":
+        for level in "-O2", "-Os":
+            flashes, rams = [], []
+            for made in networks:
+                firmware = Firmware(made.sources(), core, level)
+                plan = memory.plan(made.architecture, made.task)
+                held = (memory.words(plan.window) + memory.WORD) * by_rows
+                flashes.append(firmware.flash)
+                rams.append(
+                    firmware.buffers + held + checked(made, firmware, by_rows=by_rows).stack
                 )
-        header = ["float", "untuned", "int8", "on device", "float test", "int8 test", "cost"]
-        output.print_table(["trial", "params", *header, "fine-tuned"], rows)
+                assert rams[-1] <= plan.ram
+            rows.append([core, level, spread(flashes), spread(rams)])
+    print(f"\n{title}, fed {'row by row' if by_rows else 'a frame'}")
+    output.print_table(["core", "build", "flash", "RAM with stack"], rows)
 
-        best = export_model(study, "c", folder, force=True)
-        images = study.dataset().validation.images[: arguments.images]
-        sources = {file: (folder / file).read_text() for file in best["files"]}
-        expected = host.scores(sources, "model", images, ["cc", "-O2"])
-        board = on_board(folder, images)
-    same = (board.scores == expected).all(axis=1) & (board.answers == expected.argmax(axis=1))
-    print()
-    output.print_fields(
-        {
-            "worst cost of int8": f"{100 * max(costs):.2f} points" if costs else None,
-            "best model": f"{best['architecture']} ({best['params']:,} parameters)",
-            "C form": f"{best['val_accuracy']:.2%} validation, {best['test_accuracy']:.2%} test",
-            "flash": f"{board.flash:,} bytes",
-            "RAM": f"{board.buffers + board.stack:,} bytes, {board.stack} of them stack "
-            f"(the front says {best['ram_bytes']:,})",
-            "the host's scores": f"on {same.sum()} of {len(images)} images",
-        }
-    )
-    return 0 if same.all() else 1
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--networks", type=int, default=20)
+    parser.add_argument("--cores", default="m4,m0", help=f"any of {', '.join(TARGETS)}")
+    arguments = parser.parse_args()
+    rng, count = random.Random(arguments.seed), arguments.networks
+    print(f"Seed {arguments.seed}")
+
+    def fresh(task: Task, params: int):
+        return exported(sampled(rng, task, params), task)
+
+    tasks = [(MNIST, COLOUR)[number % 2] for number in range(count)]
+    mixed = [fresh(task, round(300 * (10_000 / 300) ** rng.random())) for task in tasks]
+    speed(mixed, arguments.cores.split(","))
+    for text in THOUSANDS:
+        sizes(text, [exported(Architecture.parse(text), MNIST)], by_rows=False)
+    small = [fresh(MNIST, 1000) for _ in range(count // 2 + 1)]
+    sizes(f"{len(small)} networks of 1,000 parameters", small, by_rows=False)
+    large = [fresh(CAMERA, 10_000) for _ in range(count // 2 + 1)]
+    sizes(f"{len(large)} of 10,000 parameters for 96x96 colour", large, by_rows=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

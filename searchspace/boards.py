@@ -15,22 +15,23 @@ MAX_BYTES, MAX_MHZ = KB**4, 100_000
 
 class Core(NamedTuple):
     title: str
-    #: The core whose build stands in for this one's, where no emulator has counted its own.
+    #: The cores whose builds stand in for this one's, for its instructions and for its flash.
     measured_as: str
+    sized_as: str
     #: Clock cycles for each instruction of that build, with no flash wait states.
     cycles: float
 
 
 CORES = {
-    "m0": Core("Cortex-M0 or M0+", "m0", 1.5),
-    "m3": Core("Cortex-M3", "m3", 1.6),
-    "m4": Core("Cortex-M4", "m4", 1.35),
-    "m7": Core("Cortex-M7", "m4", 0.9),
-    "m33": Core("Cortex-M33", "m4", 1.3),
-    "rv32imc": Core("RISC-V with a multiplier", "rv32imc", 1.3),
-    "rv32ec": Core("RISC-V without a multiplier", "rv32ec", 1.5),
-    "lx106": Core("Xtensa LX106", "m0", 2.0),
-    "lx6": Core("Xtensa LX6 or LX7", "rv32imc", 1.4),
+    "m0": Core("Cortex-M0 or M0+", "m0", "m0", 1.5),
+    "m3": Core("Cortex-M3", "m3", "m3", 1.6),
+    "m4": Core("Cortex-M4", "m4", "m4", 1.35),
+    "m7": Core("Cortex-M7", "m4", "m4", 0.9),
+    "m33": Core("Cortex-M33", "m4", "m4", 1.3),
+    "rv32imc": Core("RISC-V with a multiplier", "rv32imc", "rv32imc", 1.3),
+    "rv32ec": Core("RISC-V without a multiplier", "rv32ec", "rv32ec", 1.5),
+    "lx106": Core("Xtensa LX106", "m0", "lx106", 2.0),
+    "lx6": Core("Xtensa LX6 or LX7", "rv32imc", "lx106", 1.4),
 }
 
 

@@ -8,6 +8,8 @@ Held rows rest at the bottom of one arena. A new row arrives at the top, where t
 are moved to join it, and the stage writes its result over the rows that it has finished with.
 """
 
+import functools
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -22,10 +24,21 @@ POSITIONS = 4
 WORD = 4
 
 
+class Loops(NamedTuple):
+    """A row of a filter's window is some columns, each a run of inputs `gap` bytes apart."""
+
+    columns: int
+    run: int
+    gap: int
+    #: How many inputs one pass of the innermost loop takes.
+    unrolled: int
+
+
 class Stage(NamedTuple):
     """One filter or pool. A convolution may take in the 2x2 max-pool after it."""
 
     kind: Literal["conv", "depthwise", "dense", "average", "maximum"]
+    #: Without the last rows, where a later pool or stride leaves those out.
     input: Shape
     output: Shape
     #: It computes once it has `span` rows, and again after each `step` more.
@@ -38,7 +51,10 @@ class Stage(NamedTuple):
     top: int = 0
     left: int = 0
     right: int = 0
+    bottom: int = 0
     pooled: bool = False
+    #: A pool's rows and columns.
+    window: tuple[int, int] = (1, 1)
     #: Whether it is followed by the network's activation.
     activated: bool = False
     #: Whether it reads the caller's image where that lies.
@@ -80,6 +96,26 @@ class Stage(NamedTuple):
         return 1 if self.pooled or not self.slides else -(-width // -(-width // POSITIONS))
 
     @property
+    def offsets(self) -> tuple[int, ...]:
+        """Where in the input each position that it works on at once lies, after the first."""
+        across, below = self.stride * self.input.channels, self.stride * self.pitch
+        if self.pooled:
+            return across, below, below + across
+        return tuple(across * place for place in range(1, self.group))
+
+    @property
+    def loops(self) -> Loops:
+        channels, kernel = self.input.channels, self.kernel
+        columns, run, gap = 1, kernel * channels, 1
+        if self.kind == "depthwise" or channels == 1:
+            run, gap = kernel, self.dilation * channels if kernel > 1 else 1
+        elif self.dilation > 1:
+            columns, run = kernel, channels
+        # A divisor of the run leaves no tail, and so less code.
+        unrolled = run if run <= 5 else 4 if run % 4 == 0 else 2 if run % 6 == 2 else 3
+        return Loops(columns, run, gap, unrolled)
+
+    @property
     def sums(self) -> int:
         """How many running sums it holds."""
         if self.kind == "dense":
@@ -109,11 +145,7 @@ class Plan(NamedTuple):
     @property
     def sum_bytes(self) -> int:
         """The size of one running sum of a pool."""
-        areas = (
-            s.span * s.input.width if s.output.height == 1 else s.span**2
-            for s in self.stages
-            if s.kind == "average"
-        )
+        areas = (math.prod(stage.window) for stage in self.stages if stage.kind == "average")
         return 2 if 255 * max(areas, default=0) < 2**16 else 4
 
     @property
@@ -140,14 +172,23 @@ class Plan(NamedTuple):
         return self.buffers + words(self.window) + WORD + STACK
 
 
+@functools.lru_cache(maxsize=16)  # each cost of a candidate asks in turn
 def plan(architecture: Architecture, task: Task) -> Plan | None:
     """The stages of a convolutional network or an MLP; None for a family with no C form."""
     if architecture.family not in ("conv", "mlp"):
         return None
-    stages = list(_stages(architecture, task))
-    first = stages[0]
-    padded = first.left or first.right or first.top or rows_read(first) > first.input.height
-    stages[0] = first._replace(direct=not padded)
+    # Each stage computes just the rows that the one after it needs, so the scores come last.
+    stages, rows = list(_stages(architecture, task)), 1
+    for number, stage in reversed(list(enumerate(stages))):
+        read = (rows - 1) * stage.step + stage.span - stage.top
+        output, rows = Shape(rows, *stage.output[1:]), min(read, stage.input.height)
+        padded = stage.left or stage.right or stage.top or read > rows
+        stages[number] = stage._replace(
+            input=Shape(rows, *stage.input[1:]),
+            output=output,
+            bottom=read - rows,
+            direct=not (number or padded),
+        )
     # Earlier stages' rows lie above those of the stage that computes, and later stages' below.
     peaks, others = [], sum(stage.held for stage in stages)
     for stage, reader in zip(stages, [*stages[1:], None], strict=True):
@@ -161,11 +202,6 @@ def ram(architecture: Architecture, task: Task) -> int | None:
     """Bytes of buffers and stack when fed row by row, with no frame; None without a C form."""
     planned = plan(architecture, task)
     return planned.ram if planned else None
-
-
-def rows_read(stage: Stage, outputs: int | None = None) -> int:
-    """The input rows, with any padding below them, that all or so many output rows need."""
-    return ((outputs or stage.output.height) - 1) * stage.step + stage.span - stage.top
 
 
 def words(size: int) -> int:
@@ -226,15 +262,17 @@ def _window(
         top, left = layer.padding(before.height)[0], layer.padding(before.width)[0]
         right = max((after.width - 1) * step + span - left - before.width, 0)
     geometry = layer.kernel, layer.stride, layer.dilation
-    return Stage(kind, before, after, span, step, *geometry, top, left, right, pooled)
+    return Stage(kind, before, after, span, step, *geometry, top, left, right, pooled=pooled)
 
 
 def _pool(step: Step) -> Stage:
     """A grid gives all its cells as one row."""
-    layer, rows, output = step.layer, step.input.height, step.output
+    layer, output, (rows, columns, channels) = step.layer, step.output, step.input
+    window = rows, columns
     if isinstance(layer, layers.Pool):
-        rows = layer.size
+        rows, window = layer.size, (layer.size, layer.size)
     elif isinstance(layer, layers.Grid):
-        output = Shape(1, layer.cells**2, step.input.channels)
+        output = Shape(1, layer.cells**2, channels)
+        window = layer.window(rows)[0], layer.window(columns)[0]
     largest = isinstance(layer, layers.MaxPool | layers.GlobalMax)
-    return Stage("maximum" if largest else "average", step.input, output, rows, rows)
+    return Stage("maximum" if largest else "average", step.input, output, rows, rows, window=window)

@@ -12,7 +12,7 @@ from mnistsearch.export import flatbuffer, rescaling
 from mnistsearch.export.litert import Runner
 from mnistsearch.export.network import CURVES, HIGHEST, LOWEST, Coding, Network, Op
 from searchspace import Shape
-from searchspace.memory import WORD, Plan, Stage, rows_read
+from searchspace.memory import WORD, Plan, Stage
 
 Row = dict[str, int]
 NO_WEIGHTS = {"weights": 0, "channel": 0}
@@ -23,13 +23,11 @@ class Tables:
     stages: list[Row] = field(default_factory=list)
     filters: list[Row] = field(default_factory=list)
     pools: list[Row] = field(default_factory=list)
-    weights: bytearray = field(default_factory=bytearray)
+    weights: list[int] = field(default_factory=list)
     biases: list[int] = field(default_factory=list)
     multipliers: list[int] = field(default_factory=list)
     curves: list[bytes] = field(default_factory=list)
     hswishes: list[Row] = field(default_factory=list)
-    #: How many of the image's rows the network reads; a pool or a stride may leave some out.
-    image_rows: int = 0
 
     def add_filter(self, stage: Stage, before: Coding, op: Op) -> Row:
         assert op.weights
@@ -43,10 +41,8 @@ class Tables:
         biases = op.weights.bias - _zero(before) * kernel.sum(axis=(0, 1, 2), dtype=np.int64)
         if stage.kind == "average":  # which has one weight for its whole window
             kernel = kernel[:1, :1]
-        data = kernel.transpose(3, 0, 1, 2).tobytes()
-        if data not in self.weights:  # a shared kernel is stored once
-            self.weights += data
-        row = {"weights": self.weights.index(data), "channel": len(self.biases)}
+        row = {"weights": len(self.weights), "channel": len(self.biases)}
+        self.weights += kernel.transpose(3, 0, 1, 2).ravel().tolist()
         self.biases += biases.tolist()
         self.multipliers += multipliers
         return row
@@ -69,7 +65,6 @@ def tabulate(network: Network, plan: Plan) -> Tables:
         curve = steps.pop(0)[2] if steps and steps[0][2].kind in CURVES else None
         result = {
             "output": output,
-            "width": op.output.width // (1 + stage.pooled),
             "channels": op.output.channels,
             "zero": _zero(op.coding),
             "curve": tables.add_curve(curve, op.coding) if curve else 0,
@@ -77,16 +72,14 @@ def tabulate(network: Network, plan: Plan) -> Tables:
         }
         kernels = tables.pools if stage.pools else tables.filters
         queue |= {"zero": _zero(before), "pools": int(stage.pools), "kernel": len(kernels)}
-        tables.stages.append(queue | {"accumulates": int(stage.sums > 0)})
-        kernels.append(result | (_pool_loops(stage, op, sums) if stage.pools else _loops(stage)))
+        tables.stages.append(queue | {"first": 0 if stage.sums else stage.span - 1})
+        kernels.append(
+            result | (_pool_loops(stage, op, sums) if stage.pools else _loops(stage, output))
+        )
         sums += stage.sums * stage.pools
-    # Each stage is given just the rows that the one after it needs, so the scores come last.
-    rows = 1
-    for stage, queue in zip(plan.stages[::-1], tables.stages[::-1], strict=True):
-        read = rows_read(stage, rows)
-        rows = min(read, stage.input.height)
-        queue |= {"top": stage.top, "bottom": read - rows}
-    tables.image_rows = rows
+    _drop_unused(tables.stages, left=0, right=0, top=0, bottom=0)
+    _drop_unused(tables.filters, columns=1, next_column=0)
+    _drop_unused(tables.filters, parts=1)
     return tables
 
 
@@ -111,6 +104,7 @@ def _places(plan: Plan) -> list[tuple[Row, int]]:
         channels = stage.input.channels
         queue = {name: 0 if stage.direct else size // WORD for name, size in in_words.items()}
         queue |= {"span": stage.span, "step": stage.step, "left": stage.left * channels}
+        queue |= {"top": stage.top, "bottom": stage.bottom}
         queue["right"] = (stage.left + stage.input.width) * channels if stage.right else 0
         if stage.kept:
             ceiling, lost = end - stage.kept, lost + ceiling - end
@@ -119,31 +113,44 @@ def _places(plan: Plan) -> list[tuple[Row, int]]:
     return places
 
 
-def _loops(stage: Stage) -> Row:
-    """Distances that are never travelled are left at zero, which keeps the table narrow."""
-    channels, kernel = stage.input.channels, stage.kernel
-    across, depthwise = stage.stride * channels, stage.kind == "depthwise"
-    single = depthwise or channels == 1
-    apart = not single and stage.dilation > 1
+def _loops(stage: Stage, output: int) -> Row:
+    channels, kernel, group = stage.input.channels, stage.kernel, stage.group
+    across, depthwise = stage.step * channels, stage.kind == "depthwise"
+    columns, run, gap, unrolled = stage.loops
+    next_column = (stage.dilation - 1) * channels * (columns > 1)
+    travelled = columns * (run * gap + next_column)
+    down = stage.dilation * stage.pitch if kernel > 1 else travelled
+    width = stage.output.width
     return {
-        "depthwise": int(depthwise),
+        "last": output + (width - group) * stage.output.channels,
+        "group": group,
         "pooled": int(stage.pooled),
-        "group": stage.group,
-        "overlap": -stage.output.width % stage.group,
-        "across": across * (stage.output.width > 1 or stage.pooled),
-        "pair": stage.stride * stage.pitch if stage.pooled else 2 * across * (stage.group > 2),
+        **dict(zip(("second", "third", "fourth"), (*stage.offsets, 0, 0, 0), strict=False)),
         "parts": 1 if stage.slides else stage.span,
-        "rows": kernel,
-        "down": stage.dilation * stage.pitch * (kernel > 1),
-        "columns": kernel if apart else 1,
-        "next": stage.dilation * channels * apart,
-        "run": kernel if single else channels if apart else kernel * channels,
-        "gap": stage.dilation * channels if single and kernel > 1 else 1,
+        "taps": kernel * columns * run,
+        "columns": columns,
+        "run": run,
+        "gap": gap,
+        "unrolled": unrolled,
+        "next_column": next_column,
+        "next_row": down - travelled,
+        "next_channel": depthwise - kernel * down,
+        "next_group": (group * across - depthwise * channels) * (width > group),
+        "overlap": -width % group * across,
     }
+
+
+def _drop_unused(rows: list[Row], **defaults: int) -> None:
+    """Leave out these fields if no row needs any; the template then leaves out their code."""
+    if all(row[key] == value for row in rows for key, value in defaults.items()):
+        for row in rows:
+            for key in defaults:
+                del row[key]
 
 
 def _pool_loops(stage: Stage, op: Op, sums: int) -> Row:
     return {
+        "width": op.output.width,
         "averages": int(stage.kind == "average"),
         "sums": sums,
         "bands": stage.output.width // op.output.width,

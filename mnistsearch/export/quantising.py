@@ -46,11 +46,18 @@ def quantise(network: Network, images: Array) -> Network:
         if op.weights:
             end = next((i for i in range(place + 1, len(ops)) if not _passes(ops[i])), len(ops))
             pools = [pool for pool in ops[place + 1 : end] if pool.kind == "maxpool"]
-            if end < len(ops) and ops[end].weights:
+            linear = end < len(ops) and ops[end].weights
+            if linear:
                 op, ops[end] = _equalised(op, ops[end], _through([op, *pools], x), coding)
             y = run(op, x)
             low, high = _range(_through(pools, y), ops[end:])
-            op, x = _rounded(op, x, coding, low, high), y
+            # A large average's one weight is coarse, but the next filter can make up for that.
+            coarse = bool(linear and _averages(op) and not ops[end].pads)
+            exact, op, x = op, _rounded(op, x, coding, low, high, down=coarse), y
+            if coarse:
+                gain = _weight(exact) / _weight(op)
+                shift = x.mean(axis=(0, 1, 2)) * (1 - gain)
+                ops[end], x = _undoing(ops[end], gain, shift), ((x - shift) / gain).astype(x.dtype)
         else:
             op, x = replace(op, coding=_coding_after(op, coding)), run(op, x)
         ops[place], coding = op, op.coding
@@ -70,7 +77,7 @@ def _through(ops: Sequence[Op], x: Array) -> Array:
 
 def _equalised(op: Op, reader: Op, y: Array, before: Coding) -> tuple[Op, Op]:
     """The same function, with each channel between the two filters filling one range."""
-    assert op.weights and reader.weights
+    assert op.weights
     low, high = y.min(axis=(0, 1, 2)), y.max(axis=(0, 1, 2))
     # A shift passes through neither a ReLU nor zero padding.
     shift = np.zeros_like(low) if op.relu or reader.pads else (low + high) / 2
@@ -79,10 +86,30 @@ def _equalised(op: Op, reader: Op, y: Array, before: Coding) -> tuple[Op, Op]:
     finest = rescaling.finest(op.weights.kernel, op.weights.bias - shift, before)
     gain = np.maximum(gain, np.maximum(finest * STEPS, 1e-6 * (gain.max() or 1)))
     first = Weights(op.weights.kernel / gain, (op.weights.bias - shift) / gain)
+    return replace(op, weights=first), _undoing(reader, gain, shift)
+
+
+def _undoing(reader: Op, gain: Array, shift: Array) -> Op:
+    """The filter for inputs that have lost this shift and were then divided by this gain."""
+    assert reader.weights
     kernel = reader.weights.kernel
     gain, shift = _along_inputs(reader, gain), _along_inputs(reader, shift)
     second = Weights(kernel * gain, reader.weights.bias + (kernel * shift).sum(axis=(0, 1, 2)))
-    return replace(op, weights=first), replace(reader, weights=second)
+    return replace(reader, weights=second)
+
+
+def _averages(op: Op) -> bool:
+    assert op.weights
+    kernel = op.weights.kernel
+    even = (kernel == kernel[0, 0]).all() and (kernel > 0).all()
+    return op.kind == "depthwise" and op.window != (1, 1) and not op.relu and bool(even)
+
+
+def _weight(average: Op) -> Array:
+    """The real weight that each channel of an average has."""
+    assert average.weights
+    scales = average.weights.scales
+    return average.weights.kernel[0, 0, 0] * (1 if scales is None else scales)
 
 
 def _along_inputs(op: Op, channels: Array) -> Array:
@@ -155,12 +182,14 @@ def _snapped(x: Array, coding: Coding) -> Array:
     return steps * coding.scale
 
 
-def _rounded(op: Op, x: Array, before: Coding, low: float, high: float) -> Op:
+def _rounded(op: Op, x: Array, before: Coding, low: float, high: float, *, down: bool) -> Op:
+    """With `down`, positive weights are rounded down, so that the output stays in its range."""
     assert op.weights
     kernel, bias = op.weights.kernel, op.weights.bias
     coding = _coding(low, high, rescaling.finest(kernel, bias, before).max())
     scales = rescaling.scales(np.abs(kernel).max(axis=(0, 1, 2)) / HIGHEST, before, coding)
-    integers = np.rint(kernel / scales).clip(-HIGHEST, HIGHEST)
+    integers = np.maximum(kernel // scales, 1) if down else np.rint(kernel / scales)
+    integers = integers.clip(-HIGHEST, HIGHEST)
     mean = x.mean(axis=(0, 1, 2), dtype=np.float64)
     bias = bias + ((kernel - integers * scales) * _along_inputs(op, mean)).sum(axis=(0, 1, 2))
     weights = Weights(

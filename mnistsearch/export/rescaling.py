@@ -4,7 +4,7 @@ TFLite multiplies a sum by a 31-bit fraction and rounds, then divides by a power
 again, with halves away from zero. Where the whole multiplier is a hair above `m / 2**BITS`, and `h`
 is the highest bit of `m`, that is exactly
 
-    (sum * m + (h if sum >= 0 else ~h) + 2**(BITS - 1)) >> BITS
+    (sum * m + 2**(BITS - 1) + (h if sum >= 0 else -h - 1)) >> BITS
 
 for every result that does not saturate. The hair only decides ties, so it must be worth less than
 one in `sum * m`. A float32 scale can always be found that close.

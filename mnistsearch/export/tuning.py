@@ -1,6 +1,6 @@
 """Quantisation-aware fine-tuning: gradient descent on the int8 network's own integers.
 
-Scales stay fixed, and so do depthwise kernels, which keeps averages even and shared kernels shared.
+Scales stay fixed, and so do depthwise kernels, which keeps averages even.
 """
 
 from collections.abc import Iterator
