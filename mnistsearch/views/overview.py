@@ -50,7 +50,7 @@ class Overview:
     #: Where a trial's number leads.
     link: Callable[[int], str | None] = lambda _: None
     #: Beside the front, so many of the latest complete trials are drawn.
-    others: int = 400
+    others: int = 150
 
     def __post_init__(self) -> None:
         study, summary = self.study, self.study.summary
