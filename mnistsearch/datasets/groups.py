@@ -79,8 +79,9 @@ def group_notes(
     if len(sizes := _sizes(groups.alike[splits["train"]])):
         kept = _sizes(groups.whole[splits["train"]])
         yield f"Found {sizes.sum():,} near-duplicates, such as copies or frames of one video." + (
-            f" No split that is set aside parts any of {counted(len(kept), 'group')} "
-            f"of up to {kept.max(initial=0):,} images." * (len(splits) < 3 and len(kept) > 0)
+            f" They and their likely fellows form {counted(len(kept), 'group')} of up to "
+            f"{kept.max(initial=0):,} images, each kept in one split."
+            * (len(splits) < 3 and len(kept) > 0)
         )
     if groups.parted and len(splits) < 3:
         yield (

@@ -48,11 +48,11 @@ def preparation_for(images: NDArray[np.uint8]) -> Preparation:
 
 
 def prepare_image(
-    picture: Picture, preparation: Mapping[str, Any]
+    path: Picture, preparation: Mapping[str, Any]
 ) -> tuple[NDArray[np.uint8], list[str]]:
     """A picture's pixels (height, width, channels) as training had them, and what was done to them.
 
-    The picture is a file, an array or a Pillow image.
+    In place of a file's path it takes an array or a Pillow image.
     """
     if preparation.get("version", VERSION) > VERSION:
         raise InputError(
@@ -60,9 +60,9 @@ def prepare_image(
             f"release reads up to {VERSION}. Upgrade mnistsearch."
         )
     size, channels = Size(preparation["height"], preparation["width"]), preparation["channels"]
-    original = image_size(picture)
+    original = image_size(path)
     notes = [] if original == size else [f"Resized from {original} to {size}."]
-    pixels = read_pixels(picture, size, channels, preparation.get("encoding"))
+    pixels = read_pixels(path, size, channels, preparation.get("encoding"))
     if preparation.get("background") is None:
         return pixels, notes
     background, ink = preparation["background"], preparation["ink"]
@@ -72,7 +72,7 @@ def prepare_image(
         # A solid subject may be faint but for a highlight, so its silhouette is tried too.
         views = [inks] if frame["stroke"] else [inks, 1.0 * (inks > framing.PLAIN / 2)]
         if not any(framing.is_framed(view, frame, shrunk=original != size) for view in views):
-            if reframed := _reframed(picture, original, preparation):
+            if reframed := _reframed(path, original, preparation):
                 return reframed
             more.append("Not framed: no one subject stands out on a plain background.")
     return pixels, notes + more
