@@ -59,7 +59,7 @@ def cycles(firmware: Firmware, blocks) -> float:
 
 def spread(values, form="{:,.0f}") -> str:
     middle, low, high = map(form.format, (median(values), min(values), max(values)))
-    return f"{middle} ({low} to {high})"
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def speed(networks, cores) -> None:

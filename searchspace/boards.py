@@ -23,9 +23,9 @@ class Core(NamedTuple):
 
 
 CORES = {
-    "m0": Core("Cortex-M0 or M0+", "m0", "m0", 1.5),
+    "m0": Core("Cortex-M0 or M0+", "m0", "m0", 1.35),
     "m3": Core("Cortex-M3", "m3", "m3", 1.6),
-    "m4": Core("Cortex-M4", "m4", "m4", 1.35),
+    "m4": Core("Cortex-M4", "m4", "m4", 1.37),
     "m7": Core("Cortex-M7", "m4", "m4", 0.9),
     "m33": Core("Cortex-M33", "m4", "m4", 1.3),
     "rv32imc": Core("RISC-V with a multiplier", "rv32imc", "rv32imc", 1.3),

@@ -35,6 +35,7 @@ def model_files(
     tables = tabulate(network, plan)
     values = {
         **vars(tables),
+        "weights": np.frombuffer(tables.weights, np.int8),
         "architecture": architecture,
         "plan": plan,
         "bits": BITS,

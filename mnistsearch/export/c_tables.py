@@ -23,7 +23,7 @@ class Tables:
     stages: list[Row] = field(default_factory=list)
     filters: list[Row] = field(default_factory=list)
     pools: list[Row] = field(default_factory=list)
-    weights: list[int] = field(default_factory=list)
+    weights: bytearray = field(default_factory=bytearray)
     biases: list[int] = field(default_factory=list)
     multipliers: list[int] = field(default_factory=list)
     curves: list[bytes] = field(default_factory=list)
@@ -41,8 +41,10 @@ class Tables:
         biases = op.weights.bias - _zero(before) * kernel.sum(axis=(0, 1, 2), dtype=np.int64)
         if stage.kind == "average":  # which has one weight for its whole window
             kernel = kernel[:1, :1]
-        row = {"weights": len(self.weights), "channel": len(self.biases)}
-        self.weights += kernel.transpose(3, 0, 1, 2).ravel().tolist()
+        data = kernel.transpose(3, 0, 1, 2).tobytes()
+        if data not in self.weights:  # a shared kernel that rounds alike is stored once
+            self.weights += data
+        row = {"weights": self.weights.index(data), "channel": len(self.biases)}
         self.biases += biases.tolist()
         self.multipliers += multipliers
         return row
