@@ -23,9 +23,9 @@ THOUSANDS = [
     "conv8 maxpool sep10 sep10 sep10 sep12 gap act=hswish",
     "conv5 sep9 maxpool sep9 sep10 sep10 sep13:shared gap act=hswish",
 ]
-#: From Arm's technical reference manuals: the cycles of a load, a store and a multiply-add, and
+#: From Arm's technical reference manuals: the cycles of a load and of a store, and
 #: what a taken branch adds. The M0's are those of an M0+ with the fast multiplier.
-TIMINGS = {"m0": (2, 2, 1, 1), "m3": (2, 1, 2, 2), "m4": (2, 1, 1, 2)}
+TIMINGS = {"m0": (2, 2, 1), "m4": (2, 1, 2)}
 
 
 def checked(made, firmware: Firmware, **how):
@@ -35,8 +35,8 @@ def checked(made, firmware: Firmware, **how):
 
 
 def cycles(firmware: Firmware, blocks) -> float:
-    """By the documented timings. A load after a load overlaps it, on all but the M0."""
-    load, store, multiply_add, branch = TIMINGS[firmware.core]
+    """By the documented timings. A load after a load overlaps it, on the M4."""
+    load, store, branch = TIMINGS[firmware.core]
     total = 0
     for (address, size), times in blocks.items():
         before = ""
@@ -49,8 +49,6 @@ def cycles(firmware: Firmware, blocks) -> float:
                 cost = load - (before.startswith("ldr") and firmware.core != "m0")
             elif name.startswith("str"):
                 cost = store
-            elif name.startswith("mla"):
-                cost = multiply_add
             elif re.match(r"(b(l|l?x|[a-z]{2})?|cbn?z)(\.|$)", name) and not name.startswith("bic"):
                 cost += branch  # nearly all are loops, and taken
             total, before = total + times * cost, name
