@@ -23,8 +23,8 @@ THOUSANDS = [
     "conv8 maxpool sep10 sep10 sep10 sep12 gap act=hswish",
     "conv5 sep9 maxpool sep9 sep10 sep10 sep13:shared gap act=hswish",
 ]
-#: From Arm's technical reference manuals: the cycles of a load and of a store, and
-#: what a taken branch adds. The M0's are those of an M0+ with the fast multiplier.
+#: The cycles of a load and of a store, and what a taken branch adds. The M0's are those of an M0+
+#: with the fast multiplier.
 TIMINGS = {"m0": (2, 2, 1), "m4": (2, 1, 2)}
 
 
@@ -35,7 +35,7 @@ def checked(made, firmware: Firmware, **how):
 
 
 def cycles(firmware: Firmware, blocks) -> float:
-    """By the documented timings. A load after a load overlaps it, on the M4."""
+    """With no wait states. A load after a load overlaps it, on the M4."""
     load, store, branch = TIMINGS[firmware.core]
     total = 0
     for (address, size), times in blocks.items():
