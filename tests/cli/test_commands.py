@@ -78,7 +78,15 @@ def test_front_filters(study, filters, trials):
 def test_front_as_a_table_and_as_csv(study):
     result = invoke("front")
     assert result.stdout.splitlines()[2].split() == [
-        *("0", "107", "99.00%", "86.94-99.93%", "7,224", f"{study.trial(0).ram:,}", "3"),
+        *(
+            "0",
+            "107",
+            "99.00%",
+            "86.94-99.93%",
+            "7,224",
+            *(f"{study.trial(0).costs[name]:,}" for name in ("flash", "ram")),
+            "3",
+        ),
         *("conv", "*", "conv8", "gap"),
     ]
     assert "tiny-500 (the newest)" in result.stderr

@@ -54,10 +54,6 @@ def test_a_script_repeats_a_search_and_train_repeats_a_pruned_trial(run, tmp_pat
     assert [file.name for file in (tmp_path / "new").iterdir()] == ["best.keras"]
     assert "--force" in run(*command, status=2).stderr
 
-    found = mnistsearch.crossvalidate(study, trial=3, folds=2, workers=1)
-    assert found["images"] == sum(map(sum, found["confusion"])) == 2000 - len(study.dataset().test)
-    assert 0.2 < found["interval"][0] < found["accuracy"] < found["interval"][1]
-
 
 def test_distilled_experiments_are_scored_from_their_stored_models(run):
     recipe = {"epochs": 10, "teacher": "flatten dense8"}
@@ -66,6 +62,10 @@ def test_distilled_experiments_are_scored_from_their_stored_models(run):
     [record] = mnistsearch.experiments(study, ensemble=True)
     assert len(record["runs"]) == 2
     assert min(record["val_mean"], record["test_mean"], record["ensemble"]["test_accuracy"]) > 0.6
+
+    found = mnistsearch.crossvalidate(study, folds=2, workers=1)
+    assert found["images"] == sum(map(sum, found["confusion"])) == 2000 - len(study.dataset().test)
+    assert 0.6 < found["interval"][0] < found["accuracy"] < found["interval"][1]
 
 
 def test_the_real_back_end_refuses_a_missing_gpu(run):

@@ -59,7 +59,7 @@ def test_a_damaged_model_is_one_error(rig, store, url):
     record(study, "conv2 gap", 0.5)
     record(study, "conv4 gap", 0.6)
     change(store, schema.models.update().where(schema.models.c.number == 1).values(data=b"0.7"))
-    assert "train --trial 1" in one_error(
+    assert "train --study=tiny-500 --trial 1" in one_error(
         "export", "--as", "keras", "--out", "out", "--storage", url
     )
     assert study.model(0) == b"0.5"
@@ -71,7 +71,7 @@ def test_a_damaged_model_is_one_error(rig, store, url):
         "trial_user_attributes SET value_json = '{' WHERE key = 'architecture'",
         "trial_user_attributes SET value_json = '\"conv\"' WHERE key = 'architecture'",
         "trial_system_attributes SET value_json = '[]' WHERE key = 'mnistsearch:recipe'",
-        "trial_user_attributes SET value_json = '\"x\"' WHERE key = 'macs'",
+        "trial_user_attributes SET value_json = '\"x\"' WHERE key = 'seed'",
     ],
 )
 def test_damaged_trials_leave_the_rest_usable(rig, damage, caplog):

@@ -7,7 +7,9 @@ import pytest
 
 from mnistsearch import training
 from mnistsearch.core.errors import InputError
+from mnistsearch.core.trials import Candidate
 from mnistsearch.training import Checkpoint, runtime
+from mnistsearch.workers.runs import afresh
 from searchspace import Architecture, Recipe
 from searchspace.channels import channels_of
 
@@ -129,3 +131,13 @@ def test_a_child_with_another_layer_inherits_around_it(stripes):
     assert not new["block1_kernel"].any()
     for before, after in ("block0", "block0"), ("block1", "block2"), ("block3", "block4"):
         np.testing.assert_equal(new[f"{after}_kernel"], old[f"{before}_kernel"])
+
+
+def test_a_lineage_on_other_images_follows_the_widths_that_pruning_leaves(stripes):
+    wide, stale = map(Architecture.parse, ["flatten dense8", "flatten dense7"])
+    runs = (
+        Candidate(wide, Recipe(epochs=8, prune_to=1300), 0),
+        Candidate(stale, Recipe(epochs=1), 0),
+    )
+    last = afresh(runs, stripes)
+    assert last.model.count_params() <= 1300 and last.result.val_accuracy > 0.6

@@ -1,6 +1,6 @@
 """What `mnistsearch search` finds in a given time, over several seeds.
 
-    python benchmarks/search.py [--seeds 3] [--small 600] [--keep FOLDER] [SEARCH OPTIONS]
+    python benchmarks/default_search.py [--seeds 3] [--small 600] [--keep FOLDER] [SEARCH OPTIONS]
 
 The options go to `search`, after `--budget 1000 --minutes 5`. When all searches have ended, the
 best model of each and its best within `--small` parameters are exported, which reads the test
