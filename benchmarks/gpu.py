@@ -34,6 +34,8 @@ NETWORKS = {
     TINY: None,
     "conv22:same maxpool sep36:same maxpool sep48:same sep48:same sep52:same gap": 32,
 }
+#: What a rehearsal on the CPU times and profiles.
+REHEARSED = "conv4 maxpool gap"
 SIZES = (1, 16, 64, 256)
 #: The largest difference that is allowed, as a share of the largest value.
 TOLERANCE = 2e-3
@@ -94,7 +96,7 @@ def cohort_of(text: str, size: int, steps: int) -> list[training.Member]:
 def cohort_speeds(device: str, text: str, sizes: tuple[int, ...]) -> dict[int, tuple[float, float]]:
     """For each size that fits, the images a second over all members, and the seconds to compile."""
     start(device)
-    data, speeds = stock.images(NETWORKS[text], 50_000 if device != "cpu" else 2560), {}
+    data, speeds = stock.images(NETWORKS.get(text), 50_000 if device != "cpu" else 2560), {}
     room = training.cohort_room(Architecture.parse(text), data.task, Recipe.batch)
     for size in (size for size in sizes if size <= room or device == "cpu"):
         steps = len(data.train) // Recipe.batch
@@ -107,7 +109,7 @@ def speed(device: str, _: Path) -> None:
     click.echo("| parameters | members | images a second | against stock | compiling, s |")
     click.echo("|--:" * 5 + "|")
     small = device == "cpu"
-    for text, side in list(NETWORKS.items())[: 1 if small else None]:
+    for text, side in [(REHEARSED, None)] if small else NETWORKS.items():
         params = Architecture.parse(text).params(stock.images(side, 64).task)
         base, how = apart(stock.speed, text, side, device, quick=small)
         click.echo(f"| {params:,} | stock: {how} | {base:,.0f} | | |")
@@ -142,7 +144,7 @@ def traced(device: str, text: str, size: int, steps: int, out: Path) -> None:
     start(device)
     import keras
 
-    data = stock.images(NETWORKS[text], steps * Recipe.batch)
+    data = stock.images(NETWORKS.get(text), steps * Recipe.batch)
     training.train_cohort(cohort_of(text, size, steps), data)
     if keras.backend.backend() == "jax":
         from jax.profiler import trace
@@ -166,8 +168,8 @@ def kernels(folder: Path) -> tuple[Counter[str], Counter[str]]:
 
 
 def profile(device: str, out: Path) -> None:
-    size, steps = (2, 4) if device == "cpu" else (64, 160)
-    apart(traced, device, TINY, size, steps, out)
+    text, size, steps = (REHEARSED, 2, 4) if device == "cpu" else (TINY, 64, 160)
+    apart(traced, device, text, size, steps, out)
     click.echo(f"The profile of {size} members is in {out}.")
     launches, nanoseconds = apart(kernels, out) if find_spec("jax") else ({}, Counter())
     if launches:

@@ -23,17 +23,18 @@ PRICES: dict[str, dict[str, work.Counts]] = json.loads(
 CODE_MARGIN = 1.1
 #: Bytes allowed for each class: a pointer, and a name of 11 characters.
 CLASS_BYTES = 16
+CORTEX_M = ("m0", "m3", "m4")
 
 
 def flash(architecture: Architecture, task: Task, core: str | None = None) -> int | None:
-    """Bytes that model.c takes, erring upward. Without a core, the most that any takes."""
+    """Bytes that model.c takes, erring upward. Without a core, the most on a Cortex-M."""
     if not (plan := memory.plan(architecture, task)):
         return None
     counts = _total(architecture, plan, work.code, work.shared_code)
     return max(
         math.ceil(CODE_MARGIN * _price(counts, PRICES["code"][each]))
         + constants(architecture, task, each)
-        for each in ([CORES[core].sized_as] if core else PRICES["code"])
+        for each in ([CORES[core].sized_as] if core else CORTEX_M)
     )
 
 

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from mnistsearch.cli import options, output
+from mnistsearch.cli.classes import print_classes
 from mnistsearch.cli.output import percent
 from mnistsearch.core.metrics import METRICS
 
@@ -41,6 +42,5 @@ def command(name: str | None, storage: str | None, form: str, **arguments: Any) 
             },
         }
     )
-    click.echo()
-    columns = found["class_names"], map(percent, found["recall"]), map(percent, found["precision"])
-    output.print_table(["class", "recall", "precision"], zip(*columns, strict=True))
+    columns = {key: list(map(percent, found[key])) for key in ("recall", "precision")}
+    print_classes(found["class_names"], found["recall"], columns)

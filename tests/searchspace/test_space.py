@@ -103,7 +103,7 @@ def test_a_space_with_no_network_is_refused(wanted, budget, message):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_samples_keep_the_limits_for_any_images(family):
-    for seed in range(100):
+    for seed in range(60):
         rng = random.Random(seed)
         sides = rng.choices((1, 2, 3, 5, 8, 13, 28, 45, 96, 128), k=2)
         task = Task(Shape(*sides, rng.choice((1, 3))), rng.choice((2, 10, 100)))

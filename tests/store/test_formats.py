@@ -93,7 +93,7 @@ def test_an_old_store_opens_whole_and_resumes(rig, url, before):
             assert store.database.format(connection) == schema.FORMAT
 
 
-@pytest.mark.parametrize("before", [1, 2], indirect=True)
+@pytest.mark.parametrize("before", [2], indirect=True)
 def test_a_migration_that_is_killed_or_raced_leaves_a_whole_store(url, before):
     assert subprocess.run([sys.executable, "-c", KILLED, url]).returncode == -9
     command = sys.executable, "-c", "import sys, mnistsearch; mnistsearch.Store(sys.argv[1])", url

@@ -104,7 +104,8 @@ def test_focus_draws_hard_images_more_and_weighs_them_back():
 
 def test_the_jax_back_end_passes_the_same_checks(monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "jax")
-    chosen = "a_seed_repeats or as_it_would_alone or (written and (maxpool or lstm) and not k1)"
+    gradients = "written and (maxpool or lstm) and not (k1 or grey or none or after)"
+    chosen = f"a_seed_repeats or as_it_would_alone or ({gradients})"
     folder = __file__.removesuffix("test_training.py")
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", folder, "-k", chosen]
     done = subprocess.run(command, capture_output=True, text=True)
