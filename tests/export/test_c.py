@@ -166,7 +166,7 @@ def test_rows_need_far_less_than_a_frame_and_other_families_have_no_estimates():
     recurrent, pico = Architecture.parse("lstm4"), BOARDS["pico"]
     assert ram(recurrent, MNIST) is None and estimates.flash(recurrent, MNIST) is None
     assert estimates.milliseconds(recurrent, MNIST, pico) is None
-    for board in BOARDS.values():
-        assert estimates.flash(network, camera, board.core) <= estimates.flash(network, camera)
+    on_arm = [estimates.flash(network, camera, b.core) for b in BOARDS.values() if b.core[0] == "m"]
+    assert estimates.flash(network, camera) == max(on_arm)
     slower = estimates.milliseconds(network, camera, replace(pico, mhz=pico.mhz / 2))
     assert slower == pytest.approx(2 * estimates.milliseconds(network, camera, pico))
