@@ -61,11 +61,11 @@ def find_groups(
         return joined(count, np.stack([places, groups]), np.stack([places, named]))
 
     # Guesses give way to what the user knows, and then all of them where they leave no split.
-    chosen, lumped = close if seen else loose, []
+    chosen = close if seen else loose
     for fewer in close, same:
-        lumped = _lumped(with_named(chosen)[among], labels[among])
-        chosen = np.where(np.isin(labels, lumped), fewer, chosen)
-    parted = np.unique(labels[chosen != close][np.isin(labels[chosen != close], lumped)])
+        lumped = np.isin(labels, _lumped(with_named(chosen)[among], labels[among]))
+        chosen = np.where(lumped, fewer, chosen)
+    parted = np.unique(labels[lumped & (chosen != close)])
     return Groups(close, named, with_named(chosen), parted.tolist())
 
 

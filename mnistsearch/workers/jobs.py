@@ -9,6 +9,7 @@ import numpy as np
 from mnistsearch import training
 from mnistsearch.core.deadlines import Deadline
 from mnistsearch.core.errors import CandidateError
+from mnistsearch.core.metrics import class_figures
 from mnistsearch.core.trials import Ancestry, Candidate, Delivery, Epoch
 from mnistsearch.datasets import Dataset
 from mnistsearch.training.runtime import configure, own_process
@@ -62,14 +63,9 @@ def score(
     logits = np.stack([training.logits(training.load(model), data.images) for model in models])
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     votes = (odds / odds.sum(axis=-1, keepdims=True)).mean(axis=0)
-    hits = np.concatenate([logits, votes[None]]).argmax(axis=-1) == data.labels
-    return [
-        {
-            "accuracy": float(own.mean()),
-            "balanced_accuracy": float(np.average(own, weights=data.class_weights)),
-        }
-        for own in hits
-    ]
+    chosen = np.concatenate([logits, votes[None]]).argmax(axis=-1).tolist()
+    figures = (class_figures(data.labels.tolist(), own, logits.shape[-1]) for own in chosen)
+    return [{key: each[key] for key in ("accuracy", "balanced_accuracy")} for each in figures]
 
 
 def answers(digest: str, runs: Sequence[Candidate], *, fetch: Fetch) -> list[int]:
