@@ -16,6 +16,7 @@ from mnistsearch.search import decisions
 from mnistsearch.search.candidates import Proposal, open_choices, recipe_of, sized
 from mnistsearch.search.schedule import TINY, Band, Schedule, pruning_steps
 from mnistsearch.search.speed import Timing, timing
+from mnistsearch.search.steps import LAST_END, frame_of, next_step
 from searchspace import Architecture, Recipe
 from searchspace.channels import channels_of
 from searchspace.choices import WIDTH_CHOICES, kind_of
@@ -23,16 +24,10 @@ from searchspace.choices import WIDTH_CHOICES, kind_of
 #: The long run's share of its lineage's time, where pruning follows. Tiny networks take longer
 #: to get over the loss of a channel.
 LONG_SHARE, TINY_LONG_SHARE = 0.55, 0.4
-#: A pruning step trains for at least this many times its overhead.
-STEP_OVERHEADS = 2.0
-#: Of 50,000 training images it should see this many. To that end steps may be up to twice as large.
-STEP_IMAGES = 140_000
 #: Without a clock, a pruning step is this share of a long run.
 UNTIMED_STEP = 0.2
 #: The rate of a run that goes on from a long one, against that of a fresh one.
 LATER_RATE = 0.6
-#: The last step must start with this many seconds left, and end with this many.
-LAST_START, LAST_END = 6.5, 1.0
 #: A long run that was pruned, as by diverging, is tried this many times in all.
 ATTEMPTS = 2
 
@@ -60,45 +55,16 @@ class Promotions:
         tips = [own[-1] for own in self._lineages.values() if self._goes_on(own[-1])]
         if not tips:
             return None
-        context, compiled = self._context, self._context.compiled
-        tip = max(tips, key=lambda trial: _frame(trial) == compiled)
-        candidate, stage = tip.candidate, tip.candidate.stage
+        context = self._context
+        tip = max(tips, key=lambda trial: frame_of(trial) == context.compiled)
+        stage, most = tip.candidate.stage, math.inf
         assert stage
-        own, framed = (
-            self._timing(net, candidate.recipe) for net in (candidate.architecture, _frame(tip))
-        )
-        steps, seconds = pruning_steps(tip.params, stage.floor), math.inf
-        fewest = math.ceil(steps / 2)
-        if candidate.unpruned:  # a tiny network loses whole channels, and so more than is asked
-            last = math.log(candidate.unpruned.params(context.task) / tip.params)
-            steps = min(steps, max(round(math.log(tip.params / stage.floor) / last), fewest))
         if context.trials_left is not None:
             going = sum(self._has_steps(each[-1]) for each in self._lineages.values())
             waiting = len(self._unstarted())
-            steps = min(steps, (context.trials_left - waiting) // (going + waiting))
-        if (left := context.seconds_left) is not None:
-            spare = left - max(stage.until, LAST_END)
-            steps = min(steps, int(spare / (own.overhead * (1 + STEP_OVERHEADS))))
-            enough = own.image * STEP_IMAGES * math.sqrt(context.train_images / 50_000)
-            steps = min(steps, max(int(spare / enough), fewest))
-            seconds = spare / max(steps, 1)
-            if steps > 1:
-                seconds = min(seconds, (left - LAST_START - LAST_END) / (steps - 1))
-            seconds = max(seconds - own.overhead, STEP_OVERHEADS * own.overhead)
-        # Masked channels take time too. Compiling without them pays back over the next few steps.
-        wasted = min(seconds, 1e3) * (1 - own.image / framed.image) * min(steps, 3)
-        masked = _frame(tip) == compiled and left is not None and wasted < own.compiling
-        if not masked:
-            seconds = max(seconds - own.compiling / min(max(steps, 1), 3), seconds / 2)
-        if left is not None:
-            room = left - own.overhead - (0 if masked else own.compiling)
-            if room - seconds < LAST_START:  # no further step could start, so this is the last
-                steps, seconds = 1, max(room - max(stage.until, LAST_END), seconds / 2)
-        target = int(tip.params * (stage.floor / tip.params) ** (1 / max(steps, 1)))
-        epochs = seconds / (framed if masked else own).image / context.train_images
+            most = (context.trials_left - waiting) // (going + waiting)
+        target, epochs, frame = next_step(tip, stage, most, context)
         epochs = min(epochs, UNTIMED_STEP * self._schedule.untimed_epochs())
-        target = max(target, channels_of(candidate.architecture).narrowest.params(context.task))
-        frame = _frame(tip) if masked else None
         proposal = self._child(tip, replace(stage, kind="pruning"), epochs, target, frame)
         choices = {n: v for n, v in proposal.choices.items() if kind_of(n) not in WIDTH_CHOICES}
         recipe = replace(proposal.candidate.recipe, prune_to=target)
@@ -150,9 +116,9 @@ class Promotions:
             stages = ((trial.candidate.parent, trial.candidate.stage) for trial in trials)
             taken = {parent for parent, stage in stages if stage and stage.kind == "continued"}
             points = [t for t in reversed(pareto(trials)) if t.number not in taken and t.choices]
-            ready = [t for t in trials[::-1] if t.result and _frame(t) == context.compiled][:1]
+            ready = [t for t in trials[::-1] if t.result and frame_of(t) == context.compiled][:1]
             for trial in [*points, *ready]:
-                recipe, frame = trial.candidate.recipe, _frame(trial) if trial in ready else None
+                recipe, frame = trial.candidate.recipe, frame_of(trial) if trial in ready else None
                 speed = self._timing(frame or trial.candidate.architecture, recipe)
                 seconds = context.seconds_left - LAST_END - speed.overhead
                 # In the last seconds, only a network that is compiled already can gain.
@@ -254,8 +220,3 @@ class Promotions:
 
     def _seed(self) -> int:
         return self._context.rng("seed").randrange(2**31)
-
-
-def _frame(trial: Trial) -> Architecture:
-    """The network that was compiled for a trial."""
-    return trial.candidate.frame or trial.candidate.as_queued.architecture
