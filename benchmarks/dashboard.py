@@ -38,8 +38,8 @@ STAGES = {
 
 def fill(storage: str, trials: int) -> None:
     study = mnistsearch.create_study(budget=1000, trials=trials, storage=storage)
-    rng, counts = random.Random(0), study.summary["counts"]
-    known = study.settings, study.space, study.task, counts["train"], counts["validation"]
+    rng = random.Random(0)
+    known = study.settings, study.space, study.task, study.counts
     schedule = Schedule(Context(*known, 0, learns=False))
     curve = tuple(Epoch(epoch=number, loss=0.1, accuracy=0.9) for number in range(1, 17))
     with study.writing() as transaction:

@@ -22,8 +22,7 @@ from mnistsearch.store import Study, queue
 def fill(study: Study, trials: int) -> None:
     rng = random.Random(0)
     curve = tuple(Epoch(epoch=number, loss=0.1, accuracy=0.9) for number in range(1, 17))
-    counts = study.summary["counts"]
-    known = study.settings, study.space, study.task, counts["train"], counts["validation"]
+    known = study.settings, study.space, study.task, study.counts
     for number in range(trials):
         candidate = propose(Context(*known, number, learns=False)).candidate
         accuracy = 1 - rng.uniform(8, 20) / candidate.architecture.params(study.task)

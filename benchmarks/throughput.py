@@ -16,6 +16,7 @@ import click
 import stock
 
 from mnistsearch.core.settings import Settings
+from mnistsearch.core.trials import Counts
 from mnistsearch.search.context import Context
 from mnistsearch.search.proposals import propose
 from mnistsearch.system.resources import affinity
@@ -43,10 +44,8 @@ REPEATS = 5
 def sampled(count: int, seed: int) -> list[str]:
     """As a search with no shapes draws them."""
     settings = Settings.of(budget=1000, seed=seed, shapes=False, recipe={"epochs": 1})
-    space = settings.search_space(MNIST)
-    draws = (
-        propose(Context(settings, space, MNIST, 50_000, 10_000, number)) for number in range(count)
-    )
+    space, counts = settings.search_space(MNIST), Counts.independent(50_000, 10_000)
+    draws = (propose(Context(settings, space, MNIST, counts, number)) for number in range(count))
     return [str(draw.candidate.architecture) for draw in draws if draw]
 
 

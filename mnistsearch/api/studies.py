@@ -73,8 +73,7 @@ def findings(
 def _observed(study: Study) -> list[Observation]:
     from mnistsearch.search.observations import MEMORY, observations
 
-    counts = study.summary["counts"]
-    return observations(study.latest(2 * MEMORY), study.task, counts["train"], counts["validation"])
+    return observations(study.latest(2 * MEMORY), study.task, study.counts)
 
 
 def enqueue(

@@ -138,6 +138,23 @@ class Delivery:
 
 
 @dataclass(frozen=True)
+class Counts:
+    """The images of two splits, and how many independent ones each is worth.
+
+    That is fewer where they come in groups, or where a rare class counts as much as a common one.
+    """
+
+    train: int
+    validation: int
+    effective_train: float
+    effective_validation: float
+
+    @classmethod
+    def independent(cls, train: int, validation: int) -> "Counts":
+        return cls(train, validation, train, validation)
+
+
+@dataclass(frozen=True)
 class Observation:
     """What one run from fresh weights has shown of its choices."""
 
@@ -147,10 +164,10 @@ class Observation:
     #: How long it trained, in images and in `standard_epochs`.
     images: float
     epochs: float
-    #: The validation loss as a share of that of guessing, and the validation images it got wrong.
+    #: The validation loss as a share of that of guessing, and the effective count of its errors.
     loss: float
     errors: float
-    #: Parameters for each training image and unit of loss: how far the network could overfit.
+    #: Parameters for each effective training image and unit of loss: how far it could overfit.
     capacity: float
     #: What screening holds against the architecture.
     penalty: float

@@ -32,7 +32,7 @@ def suggest(chooser: Chooser, schedule: Schedule) -> Proposal:
         choices[name] = chooser.suggest_categorical(name, context.space.ranges[name])
     recipe = recipe_of(choices, architecture.params(context.task), context)
     if not schedule.fixed_epochs:
-        recipe = lasting(recipe, schedule.probe_epochs(architecture.family), context.train_images)
+        recipe = lasting(recipe, schedule.probe_epochs(architecture.family), context.counts.train)
     # Our own probes of one architecture start alike, so that only their recipes differ.
     paired = random.Random(f"{context.settings.seed} {architecture}")
     seed = (paired if context.learns else context.rng("seed")).randrange(2**31)

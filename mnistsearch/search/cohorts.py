@@ -79,7 +79,7 @@ def _pruned(leader: Proposal, context: Context, count: int) -> list[Proposal]:
     floor = min(band.floor for band in schedule.bands if band.family == family and band.weight >= 1)
     floor = max(floor, channels_of(first.architecture).narrowest.params(context.task))
     sizes = np.geomspace(top, floor, min(count, pruning_steps(top, floor)) + 1)[1:]
-    epochs, found = epochs_of(first.recipe, context.train_images), []
+    epochs, found = epochs_of(first.recipe, context.counts.train), []
     for size in dict.fromkeys(sizes.round().astype(int).tolist()):
         choices = {n: v for n, v in leader.choices.items() if kind_of(n) not in WIDTH_CHOICES}
         if context.learns:

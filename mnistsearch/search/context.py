@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mnistsearch.core.settings import Settings
-from mnistsearch.core.trials import Candidate, Observation, Plan, Trial
+from mnistsearch.core.trials import Candidate, Counts, Observation, Plan, Trial
 from mnistsearch.search.observations import is_probe, observations
 from mnistsearch.search.surrogate import Surrogate
 from searchspace import Architecture, Space, Task
@@ -26,8 +26,7 @@ class Context:
     settings: Settings
     space: Space
     task: Task
-    train_images: int
-    validation_images: int
+    counts: Counts
     #: Counts the study's proposals. With the study's seed, it is all of this one's randomness.
     number: int = 0
     history: Sequence[Trial] = ()
@@ -77,7 +76,7 @@ class Context:
 
     def surrogate(self, family: str) -> Surrogate:
         if family not in self._surrogates:
-            own = observations(self.probes(family), self.task, *self._images)
+            own = observations(self.probes(family), self.task, self.counts)
             known = [o for o in self.learnt if Architecture.parse(o.architecture).family == family]
             self._surrogates[family] = Surrogate([*known, *own])
         return self._surrogates[family]
@@ -101,16 +100,12 @@ class Context:
         ]
         seconds = SHARE_OF_TIME * max(self.seconds_left - COMPILE_SECONDS, 1)
         seconds = min(seconds, SHARE_OF_PLAN * (self.plan.seconds or math.inf))
-        images = WORTHWHILE_IMAGES + self.validation_images / 2
+        images = WORTHWHILE_IMAGES + self.counts.validation / 2
         by_speed = statistics.median(speeds or [ASSUMED_SPEED]) * seconds / images
         too_slow = [
             t.macs * self.seconds_left / t.needs / 2 for t in latest if t.needs and t.choices
         ]
         return min([by_speed, *too_slow])
-
-    @property
-    def _images(self) -> tuple[int, int]:
-        return self.train_images, self.validation_images
 
     @functools.cached_property
     def _surrogates(self) -> dict[str, Surrogate]:

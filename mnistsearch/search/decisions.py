@@ -15,7 +15,6 @@ from mnistsearch.search.surrogate import (
     Estimate,
     effect,
     structure,
-    total,
     worth_of_asking,
 )
 from searchspace import Recipe
@@ -33,8 +32,6 @@ BY_WORK = 0.03
 PROBE_LOSS = 1.5
 #: Probes that overfit this much can show what augmentation gains.
 OVERFITS = 0.3
-#: A head that keeps positions learns soonest, and in a long run loses about this much of its lead.
-HEAD_START = 0.2
 #: A run that goes on from another has little time to recover, and is augmented as if it overfitted
 #: no more than this.
 RECOVERING = 0.5
@@ -78,14 +75,12 @@ def long_score(proposal: Proposal, context: Context, size: int) -> Estimate:
     architecture, task = proposal.candidate.architecture, context.task
     fault = penalty(architecture, task, size)
     known, terms = structure(proposal.choices, str(architecture), architecture.params(task), fault)
-    # Short runs flatter what learns soon. The priors are those of long runs, and so count again.
-    known += total(effect(*each, size) for each in _structural(proposal.choices).items()).known / 2
-    known += HEAD_START * (proposal.choices.get("head") in ("grid2", "flatten"))
+    known += sum(effects.flattery(*each, size) for each in _structural(proposal.choices).items())
     if context.plan.seconds is None:
         return Estimate(known + BY_WORK * math.log(work(architecture, Recipe(), task)), terms)
     seconds = timing(architecture, Recipe(shift=1), task, context.history).image
     images = LONG_RUN_SHARE * context.plan.seconds / seconds
-    epochs = max(standard_epochs(images / context.train_images, context.train_images), 1)
+    epochs = max(standard_epochs(images / context.counts.train, context.counts.train), 1)
     return Estimate(known + SHORTFALL / epochs**FADING, terms)
 
 
@@ -142,10 +137,10 @@ def _recipe_options(
     context: Context, family: str, params: int, epochs: float, loss: float | None = None
 ) -> dict[str, dict[Any, Estimate]]:
     """What each value of each open choice adds to the score of a run of this size and length."""
-    epochs = standard_epochs(epochs, context.train_images)
+    epochs = standard_epochs(epochs, context.counts.train)
     overfit = context.surrogate(family).overfitting(params, epochs)
     if loss:
-        capacity = params / context.train_images / (PROBE_LOSS * loss)
+        capacity = params / context.counts.effective_train / (PROBE_LOSS * loss)
         overfit = min(max(overfit, effects.overfitting(capacity, epochs)), RECOVERING)
 
     def option(name: str, value: Any) -> Estimate:

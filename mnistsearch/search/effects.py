@@ -50,6 +50,8 @@ SYMMETRY_DOUBT: dict[Any, Terms] = {
 SYMMETRY_OVERFITTING = 0.4
 #: The share of another recipe choice's effect on a probe that a long run still feels.
 LASTING = 0.35
+#: A head that keeps positions learns soonest, and in a long run loses about this much of its lead.
+HEAD_START = 0.2
 #: A run of this many standard epochs overfits half as much as an endless one.
 HALFWAY_EPOCHS = 15
 
@@ -89,6 +91,15 @@ def expected(name: str, value: Any, size: float) -> float:
         return 0.0
     own, *others = prior(name, [value, *known], size)
     return PER_LOG_PRIOR * math.log(max(others) / own)
+
+
+def flattery(name: str, value: Any, params: float) -> float:
+    """What a value adds to a long run's score, beyond what it adds to a probe's.
+
+    Short runs favour what learns soon, whereas the priors were set on long ones.
+    """
+    keeps_positions = name == "head" and value in ("grid2", "flatten")
+    return expected(name, value, size_class(params)) / 2 + HEAD_START * keeps_positions
 
 
 @functools.lru_cache(maxsize=4096, typed=True)

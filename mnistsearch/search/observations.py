@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from mnistsearch.core.lengths import epochs_of, standard_epochs
-from mnistsearch.core.trials import Observation, Trial
+from mnistsearch.core.trials import Counts, Observation, Trial
 from searchspace import Task
 from searchspace.screening import penalty
 
@@ -22,9 +22,7 @@ def is_probe(trial: Trial) -> bool:
     return candidate.stage.kind == "probe" if candidate.stage else candidate.origin == "sampled"
 
 
-def observations(
-    trials: Sequence[Trial], task: Task, train_images: int, validation_images: int
-) -> list[Observation]:
+def observations(trials: Sequence[Trial], task: Task, counts: Counts) -> list[Observation]:
     """Of the latest probes. One that diverged has the loss of guessing."""
     telling = [
         trial
@@ -36,18 +34,18 @@ def observations(
     found, guessing = [], math.log(task.classes)
     for trial in telling[-MEMORY:]:
         architecture, result = trial.candidate.architecture, trial.result
-        epochs = epochs_of((result or trial.candidate).recipe, train_images)
-        loss = max(result.val_loss, 1 / validation_images) if result else guessing
+        epochs = epochs_of((result or trial.candidate).recipe, counts.train)
+        loss = max(result.val_loss, 1 / counts.validation) if result else guessing
         found.append(
             Observation(
                 trial.choices,
                 _text(architecture),
                 trial.params,
-                images=epochs * train_images,
-                epochs=standard_epochs(epochs, train_images),
+                images=epochs * counts.train,
+                epochs=standard_epochs(epochs, counts.train),
                 loss=loss / guessing,
-                errors=validation_images * (1 - (result.score if result else 0)),
-                capacity=trial.params / train_images / loss,
+                errors=counts.effective_validation * (1 - (result.score if result else 0)),
+                capacity=trial.params / counts.effective_train / loss,
                 penalty=_penalty(architecture, task, trial.params),
             )
         )

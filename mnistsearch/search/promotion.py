@@ -78,7 +78,7 @@ class Promotions:
         if not (unstarted := self._unstarted()):
             return None
         context, schedule = self._context, self._schedule
-        (index, band), images = next(iter(unstarted.items())), context.train_images
+        (index, band), images = next(iter(unstarted.items())), context.counts.train
         # Lineages of the same band, and further attempts, take the next best architectures.
         rank = schedule.bands[:index].count(band) + len(self._lineages.get(index, ()))
         ranked = decisions.finalists(schedule, band.family, band.top, decisions.FINALISTS + rank)
@@ -124,7 +124,7 @@ class Promotions:
                 # In the last seconds, only a network that is compiled already can gain.
                 if frame or seconds > 3 * speed.compiling:
                     seconds -= 0 if frame else speed.compiling
-                    epochs = max(seconds, 1) / speed.image / context.train_images
+                    epochs = max(seconds, 1) / speed.image / context.counts.train
                     epochs = min(epochs, self._schedule.untimed_epochs())
                     stage = Stage("continued", context.plan)
                     return self._child(trial, stage, epochs, trial.params, frame)
@@ -134,7 +134,7 @@ class Promotions:
         self, parent: Trial, stage: Stage, epochs: float, params: int, frame: Architecture | None
     ) -> Proposal:
         """A run that goes on from a trial's weights, and ends with so many parameters."""
-        images, architecture = self._context.train_images, parent.candidate.architecture
+        images, architecture = self._context.counts.train, parent.candidate.architecture
         epochs, inherited = self._schedule.capped(epochs), total_epochs(parent, images)
         # Pruning makes a network forget some of what it had learnt by heart.
         seen, loss = epochs + inherited / 3, parent.result.val_loss if parent.result else None

@@ -64,7 +64,7 @@ class Schedule:
         #: Where the study's recipe sets the length of every run, all its trials are probes.
         self.fixed_epochs = 0.0
         if recipe.get("epochs") or recipe.get("steps"):
-            self.fixed_epochs = epochs_of(Recipe.from_dict(recipe), context.train_images)
+            self.fixed_epochs = epochs_of(Recipe.from_dict(recipe), context.counts.train)
         self._starts: dict[tuple[str, int, float], Architecture] = {}
         self._bands: list[Band] = []
 
@@ -123,7 +123,7 @@ class Schedule:
 
     def probe_epochs(self, family: str) -> float:
         """The same for all of a family's probes, so that like is compared with like."""
-        context, images = self.context, self.context.train_images
+        context, images = self.context, self.context.counts.train
         size = self._largest_probe(family)
         # Large networks learn more in an epoch, and take longer over it.
         epochs: float = epochs_for(images, UNTIMED_PROBE * min(1, (5000 / size) ** 0.35))
@@ -138,11 +138,11 @@ class Schedule:
         """The most epochs of a long run. With a limit on trials, more of them earn a longer one."""
         trials = self.plan.trials
         usual = LONGEST_RUN if trials is None else min(max(1.5 * trials, 16), 256)
-        return epochs_for(self.context.train_images, usual)
+        return epochs_for(self.context.counts.train, usual)
 
     def capped(self, epochs: float) -> float:
         batch = self.context.settings.recipe.get("batch", Recipe.batch)
-        least = LEAST_STEPS / max(self.context.train_images // batch, 1)
+        least = LEAST_STEPS / max(self.context.counts.train // batch, 1)
         return min(max(epochs, least), self.context.settings.max_epochs or math.inf)
 
     def _reserved(self, trials: int) -> int:

@@ -54,7 +54,7 @@ def next_step(tip: Trial, stage: Stage, most: float, context: Context) -> Step:
         timing(network, candidate.recipe, task, context.history)
         for network in (candidate.architecture, frame_of(tip))
     )
-    images, least = context.train_images, OVERHEADS * own.overhead
+    images, least = context.counts.train, OVERHEADS * own.overhead
     spare = left - max(stage.until, LAST_END)
     thorough = int(standard_epochs(spare / own.image / images, images) / EPOCHS)
     steps = max(int(min(steps, most, spare / (own.overhead + least), max(thorough, fewest))), 1)

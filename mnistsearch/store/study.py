@@ -16,7 +16,7 @@ from mnistsearch.core.deadlines import minutes_for
 from mnistsearch.core.errors import DamagedModel, InputError
 from mnistsearch.core.fronts import pareto
 from mnistsearch.core.settings import Settings, checked
-from mnistsearch.core.trials import Candidate, Observation, Trial
+from mnistsearch.core.trials import Candidate, Counts, Observation, Trial
 from mnistsearch.store import database, images, optuna_tables, records
 from mnistsearch.store.commands import typed
 from mnistsearch.store.database import StoreError
@@ -128,6 +128,12 @@ class Study:
         """For an interval of its metric: how many independent images a split is worth."""
         counts = self.summary.get("effective_counts", {}).get(self.metric, self.summary["counts"])
         return counts[split]
+
+    @property
+    def counts(self) -> Counts:
+        splits = "train", "validation"
+        train, validation = (self.summary["counts"][split] for split in splits)
+        return Counts(train, validation, *map(self.effective_count, splits))
 
     def status(self) -> Status:
         with self.reading() as (connection, row):

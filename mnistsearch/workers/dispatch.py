@@ -139,17 +139,12 @@ class Dispatcher:
     ) -> Assignment | None:
         """Proposals are made outside the study's lock, so workers never wait for each other's."""
         assert study.space
-        history, storage, counts = (
-            study.history(),
-            self._draft_storage(study),
-            study.summary["counts"],
-        )
+        history, storage = study.history(), self._draft_storage(study)
         context = Context(
             study.settings,
             study.space,
             study.task,
-            counts["train"],
-            counts["validation"],
+            study.counts,
             draw.number,
             history,
             draw.seconds_left,

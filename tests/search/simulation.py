@@ -9,7 +9,7 @@ from sampling import pruned
 
 from mnistsearch.core.lengths import epochs_of
 from mnistsearch.core.settings import Settings
-from mnistsearch.core.trials import Result, Trial
+from mnistsearch.core.trials import Counts, Result, Trial
 from mnistsearch.search.context import Context
 from mnistsearch.search.proposals import NotYet, propose
 from mnistsearch.search.speed import work
@@ -23,7 +23,7 @@ def context(task=MNIST, validation=10_000, **settings):
     settings = Settings.of(**settings)
     limits = settings.trials, settings.minutes and 60 * settings.minutes
     return Context(
-        *(settings, settings.search_space(task), task, IMAGES, validation),
+        *(settings, settings.search_space(task), task, Counts.independent(IMAGES, validation)),
         trials_left=limits[0],
         seconds_left=limits[1],
         limits=limits,

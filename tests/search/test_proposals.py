@@ -10,6 +10,7 @@ from search.simulation import IMAGES, context, finished, search
 
 from mnistsearch.core.fronts import pareto
 from mnistsearch.core.lengths import total_epochs
+from mnistsearch.core.trials import Counts
 from mnistsearch.search import cohorts
 from mnistsearch.search.findings import findings_of
 from mnistsearch.search.observations import observations
@@ -88,7 +89,7 @@ def test_random_probes_are_the_same_whatever_the_results():
 
 def test_the_findings_name_what_mattered_and_nothing_in_pure_noise(five_minutes):
     def mattered(history, validation):
-        found = findings_of(observations(history, MNIST, IMAGES, validation))
+        found = findings_of(observations(history, MNIST, Counts.independent(IMAGES, validation)))
         return {each.choice: each.better for each in found if each.verdict == "mattered"}
 
     found = mattered(five_minutes[0], 10_000)
@@ -105,8 +106,20 @@ def test_a_small_validation_split_moves_the_beliefs_less(five_minutes):
     assert noise(100) > 2 * noise(10_000)
 
 
+def test_a_rare_class_or_groups_of_images_call_for_more_augmentation_and_more_doubt():
+    def searched(effective):
+        counts = Counts(IMAGES, 10_000, effective, effective / 5)
+        first = replace(context(budget=1000, trials=8), counts=counts)
+        history, _ = search(first)
+        noise = replace(first, history=history).surrogate("conv").noise
+        return of("long", history)[0].choices["augment"], noise
+
+    independent, grouped = searched(IMAGES), searched(500)
+    assert grouped[0] > independent[0] and grouped[1] > 2 * independent[1]
+
+
 def test_a_search_starts_from_what_another_has_learnt(five_minutes):
-    learnt = observations(five_minutes[0], MNIST, IMAGES, 10_000)
+    learnt = observations(five_minutes[0], MNIST, Counts.independent(IMAGES, 10_000))
     first = context(budget=1500, trials=1)
     assert propose(first).choices["head"] == "gap"
     taught = replace(first, learnt=[replace(each, earlier=True) for each in learnt])

@@ -91,10 +91,7 @@ def study_detail(study: Study, storage: BaseStorage, after: int) -> Json:
 
 def importances(study: Study) -> Json:
     """The findings of `study show`. Optuna's own would credit a choice with a long run's length."""
-    counts = study.summary["counts"]
-    probes = observations(
-        study.latest(2 * MEMORY), study.task, counts["train"], counts["validation"]
-    )
+    probes = observations(study.latest(2 * MEMORY), study.task, study.counts)
     bars = [{"name": each.choice, "importance": each.loss_added} for each in findings_of(probes)]
     return {"param_importances": [[], bars[:IMPORTANCES]]}
 
