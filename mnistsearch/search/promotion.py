@@ -1,7 +1,7 @@
 """After the probes: a long run for each band of sizes, which is then pruned step by step.
 
 Each run goes on from the weights of the one before it, so a small model has had all the training
-of the larger ones.
+of the larger ones. Where there is time, a lineage starts wider than its band, and is pruned to it.
 """
 
 import math
@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from mnistsearch.core.fronts import pareto
-from mnistsearch.core.lengths import lasting, total_epochs
+from mnistsearch.core.lengths import lasting, standard_epochs, total_epochs
 from mnistsearch.core.trials import Candidate, Stage, Trial
 from mnistsearch.search import decisions
 from mnistsearch.search.candidates import Proposal, open_choices, recipe_of, sized
+from mnistsearch.search.observations import is_probe
 from mnistsearch.search.schedule import TINY, Band, Schedule, pruning_steps
 from mnistsearch.search.speed import Timing, timing
 from mnistsearch.search.steps import LAST_END, frame_of, next_step
@@ -24,6 +25,10 @@ from searchspace.choices import WIDTH_CHOICES, kind_of
 #: The long run's share of its lineage's time, where pruning follows. Tiny networks take longer
 #: to get over the loss of a channel.
 LONG_SHARE, TINY_LONG_SHARE = 0.55, 0.4
+#: A wide start has layers this much wider, and takes this share of the long run's time.
+WIDER, WIDE_SHARE = 1.5, 0.3
+#: It is worth making if it has this many standard epochs, and trains for longer than it compiles.
+WIDE_EPOCHS = 3
 #: Without a clock, a pruning step is this share of a long run.
 UNTIMED_STEP = 0.2
 #: The rate of a run that goes on from a long one, against that of a fresh one.
@@ -50,8 +55,8 @@ class Promotions:
     def under_way(self) -> bool:
         return any(own[-1].state in ("waiting", "running") for own in self._lineages.values())
 
-    def pruning_step(self) -> Proposal | None:
-        """The next step of a lineage that has some way to go: first, of one that is compiled."""
+    def next_run(self) -> Proposal | None:
+        """The next run of a lineage that has some way to go: first, of one that is compiled."""
         tips = [own[-1] for own in self._lineages.values() if self._goes_on(own[-1])]
         if not tips:
             return None
@@ -59,6 +64,8 @@ class Promotions:
         tip = max(tips, key=lambda trial: frame_of(trial) == context.compiled)
         stage, most = tip.candidate.stage, math.inf
         assert stage
+        if _is_wide_start(tip):
+            return self._after_wide_start(tip, stage)
         if context.trials_left is not None:
             going = sum(self._has_steps(each[-1]) for each in self._lineages.values())
             waiting = len(self._unstarted())
@@ -66,9 +73,7 @@ class Promotions:
         target, epochs, frame = next_step(tip, stage, most, context)
         epochs = min(epochs, UNTIMED_STEP * self._schedule.untimed_epochs())
         proposal = self._child(tip, replace(stage, kind="pruning"), epochs, target, frame)
-        choices = {n: v for n, v in proposal.choices.items() if kind_of(n) not in WIDTH_CHOICES}
-        recipe = replace(proposal.candidate.recipe, prune_to=target)
-        return Proposal(replace(proposal.candidate, recipe=recipe), choices)
+        return _pruned_to(target, proposal)
 
     def long_run(self, sample: Callable[[], Proposal | None]) -> Proposal | None:
         """The start of the next lineage. A GPU trains all sizes at once, for all the time left.
@@ -78,7 +83,7 @@ class Promotions:
         if not (unstarted := self._unstarted()):
             return None
         context, schedule = self._context, self._schedule
-        (index, band), images = next(iter(unstarted.items())), context.counts.train
+        index, band = next(iter(unstarted.items()))
         # Lineages of the same band, and further attempts, take the next best architectures.
         rank = schedule.bands[:index].count(band) + len(self._lineages.get(index, ()))
         ranked = decisions.finalists(schedule, band.family, band.top, decisions.FINALISTS + rank)
@@ -87,24 +92,16 @@ class Promotions:
             ranked = [sized(drawn.choices if drawn else {}, band.family, band.top, schedule)]
         chosen = ranked[min(rank, len(ranked) - 1)]
         architecture = chosen.candidate.architecture
-        params, epochs, until = architecture.params(context.task), schedule.untimed_epochs(), 0.0
-        choices = chosen.choices
-        if context.seconds_left is not None and not context.gpu:
-            seconds, until = self._share(band, params, unstarted)
-            for _ in range(2):  # the recipe depends on the length, and the speed on the recipe
-                speed = self._timing(architecture, self._recipe(choices, params))
-                training = max(seconds - speed.compiling - speed.overhead, seconds / 3)
-                epochs = min(training / speed.image / images, schedule.untimed_epochs())
-                choices = self._rechosen(choices, band.family, params, epochs)
-        epochs = schedule.capped(epochs)
-        choices = self._rechosen(choices, band.family, params, epochs)
-        stage = Stage("long", schedule.plan, index, params if context.gpu else band.floor, until)
-        recipe = lasting(self._recipe(choices, params), epochs, images)
-        candidate = Candidate(architecture, recipe, self._seed(), stage=stage)
-        if parent := self._nearest(architecture):
-            inherited = total_epochs(parent, images)
-            candidate = replace(candidate, parent=parent.number, inherited_epochs=inherited)
-        return Proposal(candidate, choices)
+        params, parent = architecture.params(context.task), self._nearest(architecture)
+        stage = Stage("long", schedule.plan, index, params if context.gpu else band.floor)
+        if context.seconds_left is None or context.gpu:
+            return self._long(architecture, chosen.choices, stage, None, parent)
+        stage = replace(stage, until=self._until(band, unstarted))
+        seconds = self._lineage_seconds(stage) * self._long_share(stage, params, len(unstarted))
+        proposal = self._long(architecture, chosen.choices, stage, seconds, parent)
+        if parent and not is_probe(parent):
+            return proposal
+        return self._wide_start(proposal, band, WIDE_SHARE * seconds) or proposal
 
     def continued_run(self) -> Proposal | None:
         """With time to spare: more training for the largest point of a front that has had none."""
@@ -147,19 +144,80 @@ class Promotions:
         fresh = Candidate(architecture, recipe, self._seed(), frame=mask, stage=stage)
         return Proposal(replace(fresh, parent=parent.number, inherited_epochs=inherited), choices)
 
-    def _share(self, band: Band, params: int, unstarted: dict[int, Band]) -> tuple[float, float]:
-        """The seconds of a long run, and those of the study that are left when its lineage ends."""
+    def _long(
+        self,
+        architecture: Architecture,
+        choices: dict[str, Any],
+        stage: Stage,
+        seconds: float | None,
+        parent: Trial | None,
+    ) -> Proposal:
+        schedule, images = self._schedule, self._context.counts.train
+        params, epochs = architecture.params(self._context.task), schedule.untimed_epochs()
+        for _ in range(2):  # the recipe depends on the length, and the speed on the recipe
+            if seconds is not None:
+                speed = self._timing(architecture, self._recipe(choices, params))
+                training = max(seconds - speed.compiling - speed.overhead, seconds / 3)
+                epochs = min(training / speed.image / images, schedule.untimed_epochs())
+            epochs = schedule.capped(epochs)
+            choices = self._rechosen(choices, architecture.family, params, epochs)
+        recipe = lasting(self._recipe(choices, params), epochs, images)
+        candidate = Candidate(architecture, recipe, self._seed(), stage=stage)
+        if parent:
+            inherited = total_epochs(parent, images)
+            candidate = replace(candidate, parent=parent.number, inherited_epochs=inherited)
+        return Proposal(candidate, choices)
+
+    def _wide_start(self, long: Proposal, band: Band, seconds: float) -> Proposal | None:
+        """A wider network for these seconds, pruned to the band, of which the best channels stay.
+
+        Pruning counts only parameters, so with other limits the widths must stay as they are.
+        """
+        context, schedule, candidate = self._context, self._schedule, long.candidate
+        others = len(context.space.bounds) > 1 or context.trials_left is not None
+        if others or not schedule.prunes(band.family):
+            return None
+        assert candidate.stage
+        channels, images = channels_of(candidate.architecture), context.counts.train
+        wide = channels.resized([math.ceil(WIDER * width) for width in channels.widths])
+        speed = self._timing(wide, candidate.recipe)
+        training = seconds - speed.compiling - speed.overhead
+        epochs = min(training / speed.image / images, WIDE_SHARE * schedule.untimed_epochs())
+        epochs = schedule.capped(epochs)
+        if training < speed.compiling or standard_epochs(epochs, images) < WIDE_EPOCHS:
+            return None
+        recipe, stage = lasting(candidate.recipe, epochs, images), candidate.stage
+        start = Candidate(wide, recipe, candidate.seed, stage=replace(stage, kind="pruning"))
+        # The widths that were fitted to the band can fall well short of it, if they are slow.
+        target = min(band.top, round(1.2 * candidate.architecture.params(context.task)))
+        return _pruned_to(target, Proposal(start, long.choices))
+
+    def _after_wide_start(self, start: Trial, stage: Stage) -> Proposal:
+        share = self._long_share(stage, start.params, 0)
+        # Of the lineage's time, the wide start has had its part of that share.
+        share *= (1 - WIDE_SHARE) / (1 - WIDE_SHARE * share)
+        stage, seconds = replace(stage, kind="long"), share * self._lineage_seconds(stage)
+        return self._long(start.candidate.architecture, start.choices, stage, seconds, start)
+
+    def _until(self, band: Band, unstarted: dict[int, Band]) -> float:
+        """The seconds of the study that are left when a lineage that starts now ends."""
         context = self._context
         assert context.seconds_left is not None
         # The workers that are busy with a lineage take the others as they become free.
         weights = [each.weight for each in unstarted.values()]
         later = sum(weights[max(context.workers - self._busy(), 1) :]) / max(context.workers, 1)
-        until = context.seconds_left * later / (band.weight + later)
-        prunes = pruning_steps(params, band.floor) and (context.trials_left or math.inf) > len(
-            weights
-        )
-        share = TINY_LONG_SHARE if params < TINY and band.top < context.space.budget else LONG_SHARE
-        return (context.seconds_left - until - LAST_END) * (share if prunes else 1), until
+        return context.seconds_left * later / (band.weight + later)
+
+    def _lineage_seconds(self, stage: Stage) -> float:
+        assert self._context.seconds_left is not None
+        return max(self._context.seconds_left - stage.until - LAST_END, 1)
+
+    def _long_share(self, stage: Stage, params: int, unstarted: int) -> float:
+        """Of its lineage's time."""
+        context = self._context
+        if not pruning_steps(params, stage.floor) or (context.trials_left or math.inf) <= unstarted:
+            return 1
+        return TINY_LONG_SHARE if params < min(TINY, 0.8 * context.space.budget) else LONG_SHARE
 
     def _busy(self) -> int:
         return sum(own[-1].state == "running" for own in self._lineages.values())
@@ -180,7 +238,8 @@ class Promotions:
         """Trials that are left go to the long runs first."""
         left, family = self._context.trials_left, tip.candidate.architecture.family
         room = left is None or left > len(self._unstarted())
-        return bool(tip.result and room and self._has_steps(tip) and self._schedule.prunes(family))
+        prunes = room and self._has_steps(tip) and self._schedule.prunes(family)
+        return bool(tip.result and (prunes or _is_wide_start(tip)))
 
     def _nearest(self, architecture: Architecture) -> Trial | None:
         """The trial to inherit from: one with the same layers, and the same widths if possible."""
@@ -220,3 +279,14 @@ class Promotions:
 
     def _seed(self) -> int:
         return self._context.rng("seed").randrange(2**31)
+
+
+def _is_wide_start(trial: Trial) -> bool:
+    return bool(trial.candidate.recipe.prune_to) and trial.candidate.parent is None
+
+
+def _pruned_to(params: int, proposal: Proposal) -> Proposal:
+    """Pruning finds the widths, so no choice describes them."""
+    choices = {n: v for n, v in proposal.choices.items() if kind_of(n) not in WIDTH_CHOICES}
+    recipe = replace(proposal.candidate.recipe, prune_to=params)
+    return Proposal(replace(proposal.candidate, recipe=recipe), choices)

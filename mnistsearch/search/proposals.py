@@ -64,7 +64,7 @@ def propose(context: Context, ask: Ask | None = None, *, insist: bool = True) ->
     probing = not promotions.begun and schedule.probing
     if probing and (proposal := probe()):
         return proposal
-    if proposal := (not context.gpu and promotions.pruning_step()) or promotions.long_run(probe):
+    if proposal := (not context.gpu and promotions.next_run()) or promotions.long_run(probe):
         return proposal
     if promotions.under_way and context.trials_left is not None:
         raise NotYet
@@ -72,7 +72,7 @@ def propose(context: Context, ask: Ask | None = None, *, insist: bool = True) ->
         afresh = Schedule(replace(context, new_plan=True))
         if afresh.probing:
             return probe(afresh)
-    return promotions.pruning_step() or promotions.continued_run() or probe()
+    return promotions.next_run() or promotions.continued_run() or probe()
 
 
 def _has_spare(context: Context) -> bool:

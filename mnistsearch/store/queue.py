@@ -275,10 +275,9 @@ def _has_twin(transaction: Transaction, candidate: Candidate, known: int) -> boo
 
 def _work(candidate: Candidate) -> object:
     """What no two trials should both do. Lengths that follow the clock differ between workers."""
-    if (stage := candidate.stage) and stage.kind == "long":
-        return stage.plan, stage.lineage
-    if stage and stage.kind != "probe":
-        return stage.kind, candidate.parent
+    if (stage := candidate.stage) and stage.kind != "probe":
+        starts = stage.kind == "long" or candidate.parent is None
+        return (stage.plan, stage.lineage) if starts else (stage.kind, candidate.parent)
     return candidate.architecture, candidate.recipe
 
 

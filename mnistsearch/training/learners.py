@@ -45,7 +45,7 @@ class Learner:
             len(train), self.recipe.focus, train.class_weights if self.recipe.balanced else None
         )
         self.mask = Mask(layout, member.architecture)
-        self.pruning = Pruning(self.mask, member.recipe.prune_to)
+        self.pruning = Pruning(self.mask, member.recipe.prune_to, fresh=not member.parent)
         self.curve: list[Epoch] = []
         self.error: CandidateError | None = None
 

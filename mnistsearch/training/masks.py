@@ -90,24 +90,32 @@ class Mask:
         """For the optimizer: one for each weight that is in use."""
         return self.layout.pack(self._in_use())
 
-    def prune(self, harm: Values, most: int) -> None:
+    def prune(self, harm: Values, most: int, final: int | None = None) -> None:
         """Drop the channels that do least for their parameters, until `most` parameters are left.
 
         `harm` is the loss that zeroing each weight would add. A channel's is that of the weights
         that read it, since a normalisation hides the scale of those that write it.
+
+        On the way to a `final` size it drops only channels that would go for that size, so that
+        little of it is wasted.
         """
         widths, size = self._widths(), self._frame.params
         groups, channels = self._weakest_first(harm)
         removals = np.eye(len(widths), dtype="int64")[groups]
-        count = min(int(np.sum(size(widths - removals.cumsum(axis=0)) > most)) + 1, len(groups))
-        dropped, left = list(range(count)), widths - removals[:count].sum(axis=0)
-        for place in dropped[-2:-10:-1]:  # the last one may have freed enough to spare others
-            if size(left + removals[place]) <= most:
-                dropped.remove(place)
+
+        def needed(places: list[int], most: int) -> list[int]:
+            sizes = size(widths - removals[places].cumsum(axis=0))
+            return places[: np.sum(sizes > most) + 1]
+
+        going = needed(list(range(len(groups))), final := final or most)
+        left = widths - removals[going].sum(axis=0)
+        for place in going[-2:-10:-1]:  # the last one may have freed enough to spare others
+            if size(left + removals[place]) <= final:
+                going.remove(place)
                 left += removals[place]
-        for place in dropped:
+        for place in needed(going, most):
             self.used[groups[place]][channels[place]] = False
-        self.params = int(size(left))
+        self.params = int(size(self._widths()))
 
     def _weakest_first(self, harm: Values) -> tuple[np.ndarray, np.ndarray]:
         """The group and the place of every channel in use, but for the best of each group."""

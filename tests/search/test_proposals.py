@@ -58,13 +58,40 @@ def test_the_front_is_dense_and_each_point_has_had_a_long_run_by_the_deadline(fi
     assert sizes[0] <= 200 and sizes[-1] > 970 and len(sizes) > 10
     assert max(b / a for a, b in itertools.pairwise(sizes)) < 1.4
     probe = total_epochs(history[0], IMAGES)
-    assert min(total_epochs(trial, IMAGES) for trial in front) > 15 * probe
+    shipped = [trial for trial in front if trial.candidate.parent is not None]
+    assert min(total_epochs(trial, IMAGES) for trial in shipped) > 15 * probe
     assert 290 < ended <= 300
-    for step in of("pruning", history):
+    for step in of("pruning", shipped):
         parent = history[step.candidate.parent]
         assert step.candidate.unpruned == parent.candidate.architecture
         assert step.candidate.inherited_epochs == total_epochs(parent, IMAGES)
         assert "growth" not in step.choices
+
+
+def test_a_lineage_starts_wider_than_the_budget_and_its_long_run_goes_on_from_there(five_minutes):
+    history = five_minutes[0]
+    start, long = history[len(of("probe", history)) :][:2]
+    assert start.candidate.parent is None and start.candidate.unpruned.params(MNIST) > 1800
+    assert 950 < start.params <= 1000 and "growth" not in long.choices
+    assert (long.candidate.parent, long.candidate.stage.kind) == (start.number, "long")
+    assert long.candidate.architecture == start.candidate.architecture
+    assert total_epochs(long, IMAGES) > 3 * total_epochs(start, IMAGES)
+
+
+def test_with_one_size_the_wide_start_and_the_long_run_take_the_time_that_is_left():
+    history, ended = search(context(budget=1000, min_params=1000, minutes=2))
+    assert [t.candidate.stage.kind for t in history[-3:]] == ["probe", "pruning", "long"]
+    assert 115 < ended <= 120
+
+
+@pytest.mark.parametrize(
+    "settings", [{"max_macs": 60_000}, {"minutes": 0.5}, {"space": {"growth": [1.0]}}], ids=str
+)
+def test_no_lineage_starts_wide_under_other_limits_or_with_little_time(settings):
+    first = context(**{"budget": 1000, "min_params": 500, "minutes": 2} | settings)
+    history, _ = search(first, compiling=4)
+    assert of("long", history)
+    assert all(first.space.admits(t.candidate.as_queued.architecture, MNIST) for t in history)
 
 
 def test_validation_decides_on_flips_and_overturns_the_prior(five_minutes):

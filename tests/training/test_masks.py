@@ -10,7 +10,7 @@ from mnistsearch.core.errors import InputError
 from mnistsearch.core.trials import Candidate
 from mnistsearch.training import Checkpoint, runtime
 from mnistsearch.workers.runs import afresh
-from searchspace import Architecture, Recipe
+from searchspace import MNIST, Architecture, Recipe
 from searchspace.channels import channels_of
 
 runtime.start()
@@ -68,6 +68,16 @@ def test_pruning_drops_the_channel_that_the_next_layer_can_best_do_without(strip
     harm["block1_kernel"][5] = 0.01
     mask.prune(harm, mask.params - 1)
     assert [np.flatnonzero(~used).tolist() for used in mask.used] == [[5], []]
+
+
+def test_gradual_pruning_spares_a_channel_that_the_final_size_has_room_for():
+    wide, final = (parse(f"conv{n} sep{n} sep{n}:shared sep6:shared gap") for n in (6, 5))
+    mask = Mask(layout := Layout(wide, MNIST), wide)
+    harm = {weight.name: np.ones(weight.shape) for weight in layout.weights}
+    harm["block5_kernel"][0] = 0.01  # the classifier's first feature is the weakest channel
+    harm["block1_kernel"][0] = harm["block2_kernel"][0] = harm["block3_kernel"][0] = 0.05
+    mask.prune(harm, mask.params - 1, final.params(MNIST))
+    assert mask.architecture == final
 
 
 def test_a_run_that_is_stopped_early_is_still_pruned(stripes):
