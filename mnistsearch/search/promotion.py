@@ -55,6 +55,12 @@ class Promotions:
     def under_way(self) -> bool:
         return any(own[-1].state in ("waiting", "running") for own in self._lineages.values())
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether a lineage ended early, as when the core was busy while its speed was measured."""
+        results = (own[-1].result for own in self._lineages.values())
+        return any(result and result.uncut_seconds for result in results)
+
     def next_run(self) -> Proposal | None:
         """The next run of a lineage that has some way to go: first, of one that is compiled."""
         tips = [own[-1] for own in self._lineages.values() if self._goes_on(own[-1])]

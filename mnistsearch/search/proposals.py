@@ -68,7 +68,7 @@ def propose(context: Context, ask: Ask | None = None, *, insist: bool = True) ->
         return proposal
     if promotions.under_way and context.trials_left is not None:
         raise NotYet
-    if not promotions.under_way and _has_spare(context):
+    if not (promotions.under_way or promotions.cut_short) and _has_spare(context):
         afresh = Schedule(replace(context, new_plan=True))
         if afresh.probing:
             return probe(afresh)

@@ -94,6 +94,18 @@ def test_no_lineage_starts_wide_under_other_limits_or_with_little_time(settings)
     assert all(first.space.admits(t.candidate.as_queued.architecture, MNIST) for t in history)
 
 
+def test_time_that_a_busy_core_cost_a_long_run_goes_back_to_it():
+    first = context(budget=1000, min_params=1000, minutes=2)
+    *history, long = search(first)[0]
+
+    def after(**result):
+        ended = replace(long, result=replace(long.result, **result))
+        return propose(replace(first, history=[*history, ended], seconds_left=50)).candidate
+
+    assert after().stage.kind == "probe"
+    assert after(uncut_seconds=130.0).parent == long.number
+
+
 def test_validation_decides_on_flips_and_overturns_the_prior(five_minutes):
     def photos(choices):
         upright = choices["flip"] in ("none", "horizontal") and not choices["quarter_turns"]
