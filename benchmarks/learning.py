@@ -76,6 +76,7 @@ def run(
             words += ["--budget", budget, "--min-params", budget // 5, "--seed", seed]
             words += ["--dataset", name if name == "mnist" else data.resolve() / f"{name}.npz"]
             words += ["--device", "cpu", "--workers", 1, *["--sampler", side] * (side == "random")]
+            words += ["--metric", "accuracy"] * (side != "release")  # which knows no other
             with tempfile.TemporaryDirectory(
                 f"-{name}-{side}", dir=keep, delete=not keep
             ) as folder:
