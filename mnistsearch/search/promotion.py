@@ -1,7 +1,7 @@
 """After the probes: a long run for each band of sizes, which is then pruned step by step.
 
 Each run goes on from the weights of the one before it, so a small model has had all the training
-of the larger ones. Where there is time, a lineage starts wider than its band, and is pruned to it.
+of the larger ones. Where there is time, a tiny network starts wider, and is pruned to its band.
 """
 
 import math
@@ -177,11 +177,12 @@ class Promotions:
     def _wide_start(self, long: Proposal, band: Band, seconds: float) -> Proposal | None:
         """A wider network for these seconds, pruned to the band, of which the best channels stay.
 
-        Pruning counts only parameters, so with other limits the widths must stay as they are.
+        A network of few channels cannot afford any that began badly. Pruning counts only
+        parameters, so with other limits the widths must stay as they are.
         """
         context, schedule, candidate = self._context, self._schedule, long.candidate
         others = len(context.space.bounds) > 1 or context.trials_left is not None
-        if others or not schedule.prunes(band.family):
+        if others or band.top > TINY or not schedule.prunes(band.family):
             return None
         assert candidate.stage
         channels, images = channels_of(candidate.architecture), context.counts.train
