@@ -48,6 +48,9 @@ SYMMETRY_DOUBT: dict[Any, Terms] = {
 }
 #: A symmetry's gain is counted up to this much overfitting, so that it never outweighs real harm.
 SYMMETRY_OVERFITTING = 0.4
+#: Below this much overfitting the strongest warps gain nothing on the usual ones: a network spends
+#: itself on images that are harder than any real one.
+STRONGEST_FROM = 0.8
 #: The share of another recipe choice's effect on a probe that a long run still feels.
 LASTING = 0.35
 #: A head that keeps positions learns soonest, and in a long run loses about this much of its lead.
@@ -74,6 +77,8 @@ def gain(name: str, value: Any, overfit: float) -> float:
         overfit = min(overfit, SYMMETRY_OVERFITTING)
     elif name != "augment":  # the warps come first, and leave little for other kinds to do
         overfit *= min(overfit, 1)
+    elif overfit < STRONGEST_FROM:
+        value = min(value, 1.0)
     return AUGMENTATION[name][value][1] * overfit
 
 

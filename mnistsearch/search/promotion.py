@@ -1,7 +1,7 @@
 """After the probes: a long run for each band of sizes, which is then pruned step by step.
 
 Each run goes on from the weights of the one before it, so a small model has had all the training
-of the larger ones. Where there is time, a tiny network starts wider, and is pruned to its band.
+of the larger ones. Where there is time, a tiny network is the best of some wide starts.
 """
 
 import math
@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from mnistsearch.core.fronts import pareto
-from mnistsearch.core.lengths import lasting, standard_epochs, total_epochs
+from mnistsearch.core.lengths import epochs_for, lasting, standard_epochs, total_epochs
 from mnistsearch.core.trials import Candidate, Stage, Trial
 from mnistsearch.search import decisions
 from mnistsearch.search.candidates import Proposal, open_choices, recipe_of, sized
 from mnistsearch.search.observations import is_probe
 from mnistsearch.search.schedule import TINY, Band, Schedule, pruning_steps
-from mnistsearch.search.speed import Timing, timing
+from mnistsearch.search.speed import HANDLING, Timing, timing
 from mnistsearch.search.steps import LAST_END, frame_of, next_step
 from searchspace import Architecture, Recipe
 from searchspace.channels import channels_of
@@ -25,10 +25,10 @@ from searchspace.choices import WIDTH_CHOICES, kind_of
 #: The long run's share of its lineage's time, where pruning follows. Tiny networks take longer
 #: to get over the loss of a channel.
 LONG_SHARE, TINY_LONG_SHARE = 0.55, 0.4
-#: A wide start has layers this much wider, and takes this share of the long run's time.
-WIDER, WIDE_SHARE = 1.5, 0.3
-#: It is worth making if it has this many standard epochs, and trains for longer than it compiles.
-WIDE_EPOCHS = 3
+#: A wide start has layers this much wider. Together they take this share of the long run's time.
+WIDER, WIDE_SHARE = 1.5, 0.35
+#: The least and the most standard epochs of one. It must also train for longer than it compiles.
+WIDE_EPOCHS = 3, 8
 #: Without a clock, a pruning step is this share of a long run.
 UNTIMED_STEP = 0.2
 #: The rate of a run that goes on from a long one, against that of a fresh one.
@@ -71,7 +71,7 @@ class Promotions:
         stage, most = tip.candidate.stage, math.inf
         assert stage
         if _is_wide_start(tip):
-            return self._after_wide_start(tip, stage)
+            return self._after_wide_start(tip, stage, self._lineages[stage.lineage or 0])
         if context.trials_left is not None:
             going = sum(self._has_steps(each[-1]) for each in self._lineages.values())
             waiting = len(self._unstarted())
@@ -189,9 +189,9 @@ class Promotions:
         wide = channels.resized([math.ceil(WIDER * width) for width in channels.widths])
         speed = self._timing(wide, candidate.recipe)
         training = seconds - speed.compiling - speed.overhead
-        epochs = min(training / speed.image / images, WIDE_SHARE * schedule.untimed_epochs())
-        epochs = schedule.capped(epochs)
-        if training < speed.compiling or standard_epochs(epochs, images) < WIDE_EPOCHS:
+        least, most = WIDE_EPOCHS
+        epochs = schedule.capped(min(training / speed.image / images, epochs_for(images, most)))
+        if training < speed.compiling or standard_epochs(epochs, images) < least:
             return None
         recipe, stage = lasting(candidate.recipe, epochs, images), candidate.stage
         start = Candidate(wide, recipe, candidate.seed, stage=replace(stage, kind="pruning"))
@@ -199,12 +199,17 @@ class Promotions:
         target = min(band.top, round(1.2 * candidate.architecture.params(context.task)))
         return _pruned_to(target, Proposal(start, long.choices))
 
-    def _after_wide_start(self, start: Trial, stage: Stage) -> Proposal:
-        share = self._long_share(stage, start.params, 0)
-        # Of the lineage's time, the wide start has had its part of that share.
-        share *= (1 - WIDE_SHARE) / (1 - WIDE_SHARE * share)
-        stage, seconds = replace(stage, kind="long"), share * self._lineage_seconds(stage)
-        return self._long(start.candidate.architecture, start.choices, stage, seconds, start)
+    def _after_wide_start(self, last: Trial, stage: Stage, starts: list[Trial]) -> Proposal:
+        """Another from a new seed while their time lasts, and then a long run from the best."""
+        done = [(trial, trial.result) for trial in starts if trial.result]
+        times = [result.train_seconds + result.validate_seconds + HANDLING for _, result in done]
+        spent = sum(times) + sum(result.compile_seconds for _, result in done)
+        whole = (spent + self._lineage_seconds(stage)) * self._long_share(stage, last.params, 0)
+        if spent + times[-1] < WIDE_SHARE * whole:
+            return Proposal(replace(last.candidate.as_queued, seed=self._seed()), last.choices)
+        best, _ = min(done, key=lambda each: each[1].val_loss)
+        stage, seconds = replace(stage, kind="long"), max(whole - spent, times[-1])
+        return self._long(best.candidate.architecture, best.choices, stage, seconds, best)
 
     def _until(self, band: Band, unstarted: dict[int, Band]) -> float:
         """The seconds of the study that are left when a lineage that starts now ends."""

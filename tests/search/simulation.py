@@ -47,6 +47,7 @@ def finished(
         recipe,
         1 - loss / 2,
         loss * math.log(task.classes),
+        train_seconds=epochs * IMAGES / rate,
         compile_seconds=compiling,
         images_per_second=rate,
         validate_seconds=0.2,

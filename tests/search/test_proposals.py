@@ -12,6 +12,7 @@ from mnistsearch.core.fronts import pareto
 from mnistsearch.core.lengths import total_epochs
 from mnistsearch.core.trials import Counts
 from mnistsearch.search import cohorts
+from mnistsearch.search.effects import gain
 from mnistsearch.search.findings import findings_of
 from mnistsearch.search.observations import observations
 from mnistsearch.search.proposals import propose
@@ -68,20 +69,23 @@ def test_the_front_is_dense_and_each_point_has_had_a_long_run_by_the_deadline(fi
         assert "growth" not in step.choices
 
 
-def test_a_lineage_starts_wider_than_the_budget_and_its_long_run_goes_on_from_there(five_minutes):
-    history = five_minutes[0]
-    start, long = history[len(of("probe", history)) :][:2]
-    assert start.candidate.parent is None and start.candidate.unpruned.params(MNIST) > 1800
-    assert 950 < start.params <= 1000 and "growth" not in long.choices
-    assert (long.candidate.parent, long.candidate.stage.kind) == (start.number, "long")
-    assert long.candidate.architecture == start.candidate.architecture
-    assert total_epochs(long, IMAGES) > 3 * total_epochs(start, IMAGES)
+def test_a_tiny_long_run_goes_on_from_the_best_of_some_wide_starts():
+    history, ended = search(context(budget=1000, min_params=1000, minutes=3))
+    *starts, long = history[len(of("probe", history)) :]
+    assert len({start.candidate.seed for start in starts}) == len(starts) > 2
+    for start in starts:
+        assert start.candidate.parent is None and start.candidate.unpruned.params(MNIST) > 1800
+        assert 950 < start.params <= 1000
+    best = min(starts, key=lambda start: start.result.val_loss)
+    assert (long.candidate.parent, long.candidate.stage.kind) == (best.number, "long")
+    assert long.candidate.architecture == best.candidate.architecture
+    assert "growth" not in long.choices and 170 < ended <= 180
+    assert long.result.train_seconds > sum(start.result.train_seconds for start in starts)
 
 
-def test_with_one_size_the_wide_start_and_the_long_run_take_the_time_that_is_left():
-    history, ended = search(context(budget=1000, min_params=1000, minutes=2))
-    assert [t.candidate.stage.kind for t in history[-3:]] == ["probe", "pruning", "long"]
-    assert 115 < ended <= 120
+def test_the_strongest_warps_are_only_for_runs_that_overfit_plainly():
+    assert gain("augment", 1.6, 0.6) == gain("augment", 1.0, 0.6) > gain("augment", 0.6, 0.6)
+    assert gain("augment", 1.6, 1.2) > gain("augment", 1.0, 1.2)
 
 
 @pytest.mark.parametrize(
