@@ -47,6 +47,7 @@ def write_gtsrb(source: Path, out: Path) -> None:
     )
     last = [index for index, file in enumerate(files) if file.stem.endswith("_00029")]
     np.savez(out / "signs.npz", x=pixels([files[index] for index in last], 64), y=labels[last])
+    write_as_loaded(out / "signs.npz", out / "signs.npz")  # so that every release has these splits
 
 
 @click.command(help=__doc__)
