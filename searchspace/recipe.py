@@ -85,7 +85,7 @@ class Recipe:
     colour: float = 0.0
     #: The side of a random patch that is painted grey, as a fraction of the image's.
     cutout: float = 0.0
-    #: Early in the run, remove the least useful channels until this many parameters are left.
+    #: During the run, remove the least useful channels until this many parameters are left.
     prune_to: int | None = None
     #: Every class counts the same in the loss, however many images it has.
     balanced: bool = False

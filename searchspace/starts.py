@@ -24,4 +24,8 @@ def starting_choices(family: str, size: int) -> list[dict[str, Any]]:
     pyramid, standard = separable | _PYRAMID, _STANDARD | {"growth": 4.0}
     if size > 30_000:
         return [standard, pyramid | {"depth": 5}, separable]
-    return [separable, *[separable | {"stem_layers": 2}] * (size >= 400), *[pyramid] * (size > 1300)]
+    return [
+        separable,
+        *[separable | {"stem_layers": 2}] * (size >= 400),
+        *[pyramid] * (size > 1300),
+    ]

@@ -122,7 +122,7 @@ def _by_loss(schedule: Schedule, family: str, size: int, count: int) -> list[Pro
 
 def _at_best(name: str, value: Any, option: Estimate, params: int) -> float:
     """Probes that do not overfit gain nothing from augmentation, so any gain they show is noise."""
-    return option.known - effects.LASTING * effect(name, value, params).known / 2
+    return option.known - effects.lasting(name, params) * effect(name, value, params).known / 2
 
 
 def recipe_part(choices: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,8 +144,7 @@ def _recipe_options(
         overfit = min(max(overfit, effects.overfitting(capacity, epochs)), RECOVERING)
 
     def option(name: str, value: Any) -> Estimate:
-        lasting = 1 if name in effects.SYMMETRIES else effects.LASTING
-        known, terms = effect(name, value, params).times(lasting)
+        known, terms = effect(name, value, params).times(effects.lasting(name, params))
         return Estimate(known - effects.gain(name, value, overfit), terms)
 
     ranges = context.space.ranges

@@ -14,6 +14,8 @@ from searchspace.choices import AUGMENTATIONS, BELOW, PRIORS, kind_of, likeliest
 #: A weighted sum of unknown numbers, each of which is believed to be standard normal.
 Terms = dict[Hashable, float]
 
+#: Networks with fewer parameters than this are bound more by their size than by their training.
+TINY = 1500
 #: The score that a value is expected to add, for each factor of e by which its prior is lower.
 PER_LOG_PRIOR = 0.04
 #: How far the truth may lie from that: for each word, or for each step between numbers.
@@ -53,6 +55,8 @@ SYMMETRY_OVERFITTING = 0.4
 STRONGEST_FROM = 0.8
 #: The share of another recipe choice's effect on a probe that a long run still feels.
 LASTING = 0.35
+#: That of augmentation in a tiny network, which has no room to get used to it.
+TINY_LASTING = 0.7
 #: A head that keeps positions learns soonest, and in a long run loses about this much of its lead.
 HEAD_START = 0.2
 #: A run of this many standard epochs overfits half as much as an endless one.
@@ -80,6 +84,13 @@ def gain(name: str, value: Any, overfit: float) -> float:
     elif overfit < STRONGEST_FROM:
         value = min(value, 1.0)
     return AUGMENTATION[name][value][1] * overfit
+
+
+def lasting(name: str, params: int) -> float:
+    """The share of a recipe choice's effect on a probe that a long run of this size still feels."""
+    if name in SYMMETRIES:
+        return 1
+    return TINY_LASTING if name in AUGMENTATION and params < TINY else LASTING
 
 
 def size_class(params: float) -> float:

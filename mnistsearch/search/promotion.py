@@ -14,8 +14,9 @@ from mnistsearch.core.lengths import epochs_for, lasting, standard_epochs, total
 from mnistsearch.core.trials import Candidate, Stage, Trial
 from mnistsearch.search import decisions
 from mnistsearch.search.candidates import Proposal, open_choices, recipe_of, sized
+from mnistsearch.search.effects import TINY
 from mnistsearch.search.observations import is_probe
-from mnistsearch.search.schedule import TINY, Band, Schedule, pruning_steps
+from mnistsearch.search.schedule import Band, Schedule, pruning_steps
 from mnistsearch.search.speed import HANDLING, Timing, timing
 from mnistsearch.search.steps import LAST_END, frame_of, next_step
 from searchspace import Architecture, Recipe
@@ -27,6 +28,8 @@ from searchspace.choices import WIDTH_CHOICES, kind_of
 LONG_SHARE, TINY_LONG_SHARE = 0.55, 0.4
 #: A wide start has layers this much wider. Together they take this share of the long run's time.
 WIDER, WIDE_SHARE = 1.5, 0.35
+#: Bands up to this size have them. At 1,000 parameters they gained nothing.
+WIDE_UP_TO = 600
 #: The least and the most standard epochs of one. It must also train for longer than it compiles.
 WIDE_EPOCHS = 3, 8
 #: Without a clock, a pruning step is this share of a long run.
@@ -182,7 +185,7 @@ class Promotions:
         """
         context, schedule, candidate = self._context, self._schedule, long.candidate
         others = len(context.space.bounds) > 1 or context.trials_left is not None
-        if others or band.top > TINY or not schedule.prunes(band.family):
+        if others or band.top > WIDE_UP_TO or not schedule.prunes(band.family):
             return None
         assert candidate.stage
         channels, images = channels_of(candidate.architecture), context.counts.train

@@ -9,6 +9,7 @@ import numpy as np
 from mnistsearch.core.deadlines import LEAST_STEPS
 from mnistsearch.core.lengths import epochs_for, epochs_of
 from mnistsearch.search.context import Context
+from mnistsearch.search.effects import TINY
 from mnistsearch.search.speed import ASSUMED_WORK, work
 from searchspace import Architecture, Recipe
 from searchspace.choices import WIDTH_CHOICES, kind_of
@@ -29,7 +30,7 @@ MANY_PROBES = 60
 #: band below them spans this factor, for this weight.
 MAIN_RANGE, LOW_RANGE, LOW_WEIGHT = 0.2, 10, 0.3
 #: The factor that one lineage spans: of tiny networks, of larger ones, and without pruning.
-TINY, TINY_BAND, BAND, UNPRUNED_BAND = 1500, 2.3, 5.1, 1.7
+TINY_BAND, BAND, UNPRUNED_BAND = 2.3, 5.1, 1.7
 #: The log of the factor between pruning steps: of tiny networks, and of larger ones.
 TINY_STEP, STEP = 0.06, 0.1
 #: A lineage is worth starting with this many seconds, or this many trials.

@@ -12,6 +12,7 @@ from mnistsearch.core.fronts import pareto
 from mnistsearch.core.lengths import total_epochs
 from mnistsearch.core.trials import Counts
 from mnistsearch.search import cohorts
+from mnistsearch.search.decisions import best_recipe
 from mnistsearch.search.effects import gain
 from mnistsearch.search.findings import findings_of
 from mnistsearch.search.observations import observations
@@ -70,17 +71,23 @@ def test_the_front_is_dense_and_each_point_has_had_a_long_run_by_the_deadline(fi
 
 
 def test_a_tiny_long_run_goes_on_from_the_best_of_some_wide_starts():
-    history, ended = search(context(budget=1000, min_params=1000, minutes=3))
+    history, ended = search(context(budget=500, min_params=500, minutes=3))
     *starts, long = history[len(of("probe", history)) :]
     assert len({start.candidate.seed for start in starts}) == len(starts) > 2
     for start in starts:
-        assert start.candidate.parent is None and start.candidate.unpruned.params(MNIST) > 1800
-        assert 950 < start.params <= 1000
+        assert start.candidate.parent is None and start.candidate.unpruned.params(MNIST) > 800
+        assert 450 < start.params <= 500
     best = min(starts, key=lambda start: start.result.val_loss)
     assert (long.candidate.parent, long.candidate.stage.kind) == (best.number, "long")
     assert long.candidate.architecture == best.candidate.architecture
     assert "growth" not in long.choices and 170 < ended <= 180
     assert long.result.train_seconds > sum(start.result.train_seconds for start in starts)
+
+
+def test_a_tiny_network_that_overfits_a_little_gets_warps_and_nothing_else():
+    recipe = best_recipe(context(budget=1000), "conv", 1000, 300)
+    assert 0 < recipe["augment"] <= 1
+    assert not any(recipe[name] for name in ("crop", "brightness", "contrast", "cutout"))
 
 
 def test_the_strongest_warps_are_only_for_runs_that_overfit_plainly():
@@ -92,7 +99,7 @@ def test_the_strongest_warps_are_only_for_runs_that_overfit_plainly():
     "settings", [{"max_macs": 60_000}, {"minutes": 0.5}, {"space": {"growth": [1.0]}}], ids=str
 )
 def test_no_lineage_starts_wide_under_other_limits_or_with_little_time(settings):
-    first = context(**{"budget": 1000, "min_params": 500, "minutes": 2} | settings)
+    first = context(**{"budget": 500, "min_params": 300, "minutes": 2} | settings)
     history, _ = search(first, compiling=4)
     assert of("long", history)
     assert all(first.space.admits(t.candidate.as_queued.architecture, MNIST) for t in history)
