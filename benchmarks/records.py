@@ -130,8 +130,10 @@ def plot(out: Path) -> None:
             side = {"ha": "right" if offset[0] < 0 else "left", "color": style[:2], "size": 9}
             text = f"{accuracy:.2f} at {size:,.0f}"
             side["bbox"] = {"color": "white", "pad": 1}
-            axis.annotate(text, (size, accuracy), offset, textcoords="offset points", **side)
-    axis.set(xscale="log", xlim=(250, 5200), ylim=(96.3, 99.8))
+            crowded = ((points[0] < size) & (points[0] > 0.9 * size)).any()
+            place = (-8, -9) if crowded else offset
+            axis.annotate(text, (size, accuracy), place, textcoords="offset points", **side)
+    axis.set(xscale="log", xlim=(200, 5200), ylim=(96.3, 99.8))
     axis.set(xlabel="parameters", ylabel="accuracy on MNIST, %")
     axis.set_xticks(ticks := [300, 500, 700, 1000, 2000, 3000], [f"{tick:,}" for tick in ticks])
     axis.minorticks_off()
