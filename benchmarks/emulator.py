@@ -26,7 +26,7 @@ TARGETS = {
     "m33": (ARM, "-mcpu=cortex-m33 -mthumb"),
     "rv32imc": (RISCV, "-march=rv32imc -mabi=ilp32 -ffreestanding"),
     "rv32ec": (RISCV, "-march=rv32ec -mabi=ilp32e -ffreestanding"),
-    "lx106": ("xtensa-lx106-elf-", "-DESP8266 -mlongcalls -mtext-section-literals"),
+    "lx106": ("xtensa-lx106-elf-", "-DESP8266 -mlongcalls -mtext-section-literals -ffreestanding"),
 }
 ARM_MODELS = {"m0": "M0", "m3": "M3", "m4": "M4", "m7": "M7", "m33": "M33"}
 
