@@ -122,7 +122,7 @@ def speed(device: str, _: Path) -> None:
 
 
 def search(device: str, out: Path) -> None:
-    small = {"minutes": 0.2, "workers": 1, "min_params": 900} if device == "cpu" else {}
+    small = {"trials": 1, "max_epochs": 1, "workers": 1} if device == "cpu" else {}
     click.echo(
         "| devices | seconds | candidates judged | of them on the GPU | best on validation |"
     )
